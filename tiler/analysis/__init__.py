@@ -1,0 +1,1 @@
+"""What can be decided about IR without running it: aliasing, footprints, dependences and legality."""

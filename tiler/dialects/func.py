@@ -1,0 +1,134 @@
+"""The func dialect."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tiler.dialects.builtin import lookup_symbol
+from tiler.errors import UnsupportedError
+from tiler.ir import Attribute, DictAttr, FunctionType, Machine, Op, Type, kinds
+from tiler.ir.attributes import spell_symbol
+from tiler.ir.fields import attribute, operands, optional_attribute, optional_region, results
+from tiler.syntax import Argument, Parser, Printer
+
+_VISIBILITIES = ("public", "private", "nested")
+_DICTIONARIES = kinds.list_of(kinds.DICTIONARY)
+
+
+class FunctionLike(Op):
+    """An op written `@name(%a: type {attributes}) -> types { body }`."""
+
+    sym_name = attribute(kinds.SYMBOL_NAME)
+    function_type = attribute(kinds.instance(FunctionType, "a function type"))
+    sym_visibility = optional_attribute(kinds.STRING)
+    arg_attrs = optional_attribute(_DICTIONARIES)
+    res_attrs = optional_attribute(_DICTIONARIES)
+    body = optional_region()
+    isolated = True
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Op:
+        arguments: list[Argument] = []
+
+        def entry() -> tuple[Type, dict[str, Attribute]]:
+            pair = parser.type(), parser.attr_dict()
+            parser.skip_location()
+            return pair
+
+        def parameter() -> tuple[Type, dict[str, Attribute]]:
+            if parser.kind != "VALUE":
+                return entry()
+            arguments.append(parser.argument())
+            attributes = parser.attr_dict()
+            parser.skip_location()
+            return arguments[-1].type, attributes
+
+        visibility = parser.advance() if parser.peek in _VISIBILITIES else None
+        name, inputs, outputs = parser.symbol(), parser.bracketed("(", parameter), []
+        if parser.accept("->"):
+            outputs = parser.bracketed("(", entry) if parser.peek == "(" else [(parser.type(), {})]
+        per_input, per_output = ([DictAttr.of(given) for _, given in side] for side in (inputs, outputs))
+        optional = {
+            "sym_visibility": visibility,
+            "arg_attrs": any(given.items for given in per_input) and per_input,
+            "res_attrs": any(given.items for given in per_output) and per_output,
+        }
+        return cls(
+            attrs=parser.attr_dict(keyword=True),
+            sym_name=name,
+            function_type=FunctionType(tuple(type_ for type_, _ in inputs), tuple(type_ for type_, _ in outputs)),
+            body=parser.region(arguments) if parser.peek == "{" else None,
+            **{key: value for key, value in optional.items() if value},
+        )
+
+    def print(self, printer: Printer) -> str | None:
+        if len(self.regions[0]) > 1:
+            return None
+
+        def decorated(texts: list[str], attributes: tuple[DictAttr, ...] | None) -> str:
+            extras = [f" {given}" if given.items else "" for given in attributes or ()] or [""] * len(texts)
+            return ", ".join(text + extra for text, extra in zip(texts, extras))
+
+        inputs, outputs = self.function_type.inputs, self.function_type.outputs
+        parameters = [printer.arguments([arg]) for arg in self.body.args] if self.body else list(map(str, inputs))
+        text = f" {self.sym_visibility}" if self.sym_visibility else ""
+        text += f" {spell_symbol(self.sym_name)}({decorated(parameters, self.arg_attrs)})"
+        if outputs:
+            bare = len(outputs) == 1 and not self.res_attrs and not isinstance(outputs[0], FunctionType)
+            text += f" -> {outputs[0]}" if bare else f" -> ({decorated(list(map(str, outputs)), self.res_attrs)})"
+        text += printer.attr_dict(self, FunctionLike.attribute_fields, keyword=True)
+        return f"{text} {printer.region(self.body)}" if self.body else text
+
+    def verify(self) -> None:
+        signature = self.function_type
+        self.require(self.sym_visibility in (None, *_VISIBILITIES), "must be public, private or nested")
+        for given, types in ((self.arg_attrs, signature.inputs), (self.res_attrs, signature.outputs)):
+            self.require(given is None or len(given) == len(types), "needs one dictionary for each argument or result")
+        if self.body:
+            self.require_types("its block arguments", self.body.args, "its signature", signature.inputs)
+
+
+class Func(FunctionLike, name="func.func"):
+    body = optional_region("func.return")
+    default_dialect = "func"
+
+    def verify(self) -> None:
+        super().verify()
+        public = self.sym_visibility in (None, "public")
+        self.require(self.body or not public, f"@{self.sym_name} has no body, so it must be private")
+
+
+class Return(Op, name="func.return"):
+    values = operands()
+    format = "attr-dict {{$values : type($values)}}"
+    is_terminator = pure = True
+    parents = ("func.func",)
+
+    def verify(self) -> None:
+        assert isinstance(self.parent, Func)
+        self.require_types("its operands", self.values, "the function's results", self.parent.function_type.outputs)
+
+
+class Call(Op, name="func.call"):
+    arguments = operands()
+    callee = attribute(kinds.SYMBOL)
+    outputs = results()
+    format = "$callee($arguments) attr-dict : signature"
+
+    @property
+    def function(self) -> Func:
+        found = lookup_symbol(self, self.callee)
+        self.require(isinstance(found, Func), f"names @{self.callee}, but this module has no such function")
+        assert isinstance(found, Func)
+        return found
+
+    def verify(self) -> None:
+        signature = self.function.function_type
+        self.require_types("its operands", self.arguments, f"the arguments of @{self.callee}", signature.inputs)
+        self.require_types("its results", self.outputs, f"those of @{self.callee}", signature.outputs)
+
+    def run(self, machine: Machine, *arguments: Any) -> Any:
+        body = self.function.body
+        if body is None:
+            raise UnsupportedError(f"cannot call @{self.callee}: it is declared here, but has no body")
+        return machine.call(body, arguments)

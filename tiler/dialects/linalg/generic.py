@@ -1,0 +1,72 @@
+"""`linalg.generic`: the structured op that spells everything out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tiler.dialects.linalg.structured import Structured
+from tiler.ir import PARALLEL, REDUCTION, AffineMap, ArrayAttr, Attribute, Op, Rewriter, StringAttr, Value, kinds
+from tiler.ir.attributes import spell_dictionary
+from tiler.ir.fields import attribute, optional_attribute
+from tiler.ir.op import clone_block
+from tiler.ir.types import spell_results
+from tiler.syntax import Parser, Printer
+
+_ENUM = kinds.dialect_enum("linalg.iterator_type", (PARALLEL, REDUCTION))
+
+
+def _decode_iterator(given: Attribute) -> str:
+    return _ENUM.normalize(given.value) if isinstance(given, StringAttr) else _ENUM.decode(given)
+
+
+class Generic(Structured, name="linalg.generic"):
+    indexing_maps = attribute(kinds.list_of(kinds.AFFINE_MAP))
+    iterator_types = attribute(kinds.list_of(replace(_ENUM, decode=_decode_iterator)))
+    doc = optional_attribute(kinds.STRING)
+    library_call = optional_attribute(kinds.STRING)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Op:
+        location, traits = parser.location, parser.attribute()
+        if not hasattr(traits, "items") or isinstance(traits, ArrayAttr):
+            parser.fail("expected {indexing_maps = [...], iterator_types = [...]}", location)
+        attrs = dict(traits.items)
+        fields = cls.parse_operands(parser)
+        if parser.accept("attrs"):
+            parser.expect("=")
+            attrs |= parser.attr_dict()
+        return cls(attrs, **fields, body=parser.region(), tensors=parser.arrow_types())
+
+    def print(self, printer: Printer) -> str:
+        traits = {key: value for key, value in self.all_attributes().items() if key in self.properties}
+        traits["iterator_types"] = ArrayAttr(tuple(map(StringAttr, self.iterator_types)))
+        others = printer.attr_dict(self, traits)
+        text = f" {spell_dictionary(sorted(traits.items()))}{self.print_operands(printer)}"
+        text += f"{' attrs =' if others else ''}{others} {printer.region(self.body, label=True)}"
+        return f"{text} -> {spell_results(self.result_types)}" if self.results else text
+
+
+def generic_like(
+    rewriter: Rewriter,
+    op: Structured,
+    operands: Sequence[Value] | None = None,
+    maps: Sequence[AffineMap] | None = None,
+) -> Generic:
+    """Insert a `linalg.generic` with the body and the loop names of `op`, and by default its operands and maps."""
+    operands = op.operands if operands is None else operands
+    body = clone_block(op.body, {})
+    for output in operands[len(body.args) :]:  # a body may leave out the arguments of its outs
+        body.add_argument(output.type.element_type)
+    named = [AffineMap.of(op.loop_names, each.results) for each in maps or op.indexing_maps]
+    generic = Generic(
+        op.attrs,
+        inputs=operands[: len(op.inputs)],
+        outputs=operands[len(op.inputs) :],
+        indexing_maps=named,
+        iterator_types=op.iterator_types,
+        body=body,
+    )
+    for inner in generic.walk():
+        inner.made_by = 0
+    return rewriter.insert(generic)

@@ -1,0 +1,62 @@
+"""Builders that turn boxes and sizes into ops, on tensors and on buffers alike."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from tiler.dialects.indices import indices
+from tiler.dialects.slices import static_shape
+from tiler.dialects.tensor.shapes import Cast, Empty
+from tiler.dialects.tensor.slices import ExtractSlice, InsertSlice, ParallelInsertSlice
+from tiler.ir import REGISTRY, Box, Index, MemRefType, Rewriter, TensorType, Type, Value
+from tiler.ir.expr import Like
+
+
+def slice_fields(rewriter: Rewriter, box: Box) -> dict[str, list[Index]]:
+    """The offsets, sizes and strides of a slice op."""
+    offsets, sizes = indices(rewriter, box.offsets), indices(rewriter, box.sizes)
+    return {"offsets": offsets, "sizes": sizes, "strides": [1] * len(sizes)}
+
+
+def take_part(rewriter: Rewriter, whole: Value, box: Box) -> Value:
+    """A `tensor.extract_slice` or a `memref.subview`."""
+    cls = REGISTRY["memref.subview"] if isinstance(whole.type, MemRefType) else ExtractSlice
+    return rewriter.value(cls(source=whole, **slice_fields(rewriter, box)), derived_name(whole, "tile"))
+
+
+def put_part(rewriter: Rewriter, part: Value, whole: Value, box: Box) -> Value:
+    """A `tensor.insert_slice`."""
+    fields = slice_fields(rewriter, box)
+    part = cast(rewriter, part, part.shaped.with_shape(static_shape(fields["sizes"])))
+    return rewriter.value(InsertSlice(source=part, dest=whole, **fields), derived_name(whole, "next"))
+
+
+def put_part_in_parallel(rewriter: Rewriter, part: Value, shared: Value, box: Box) -> None:
+    """A `tensor.parallel_insert_slice`. `rewriter` stands in the body of the `scf.forall` that shares `shared`."""
+    fields = slice_fields(rewriter, box)
+    part = cast(rewriter, part, part.shaped.with_shape(static_shape(fields["sizes"])))
+    rewriter.at_end(shared.block.terminator.blocks[0]).insert(ParallelInsertSlice(source=part, dest=shared, **fields))
+
+
+def empty(rewriter: Rewriter, sizes: Iterable[Like], element: Type, name: str | None = None) -> Value:
+    built = indices(rewriter, sizes)
+    dynamic = [size for size in built if isinstance(size, Value)]
+    return rewriter.value(Empty(sizes=dynamic, output=TensorType(static_shape(built), element)), name)
+
+
+def cast(rewriter: Rewriter, value: Value, type_: Type) -> Value:
+    """`value` with a more or less static type; itself if it has that type."""
+    if value.type == type_:
+        return value
+    cls = REGISTRY["memref.cast"] if isinstance(type_, MemRefType) else Cast
+    return rewriter.value(cls(source=value, output=type_), derived_name(value, "cast"))
+
+
+def derived_name(value: Value, role: str) -> str | None:
+    """`A_tile` for `%A`, `%A_out` or `%A_tile`. None for a value that has no name worth keeping."""
+    stem = (value.name or "").replace("#", "")
+    if not stem or stem[0].isdigit():
+        return None
+    while stem.endswith(("_tile", "_out", "_acc", "_next", "_cast")):
+        stem = stem.rpartition("_")[0]
+    return f"{stem}_{role}"

@@ -1,0 +1,57 @@
+"""Whole modules from text, with every dialect known."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from tiler.dialects import legacy
+from tiler.dialects.builtin import ModuleOp
+from tiler.errors import TilerError
+from tiler.ir import Module, Op
+from tiler.ir.verifier import verify
+from tiler.limits import MAX_TEXT_CHARACTERS
+from tiler.syntax import Parser, print_op
+
+
+def parse(text: str) -> Module:
+    """Read MLIR text as a verified module. Raises a `TilerError` that points at the line if it cannot."""
+    return parse_named(text, "<string>")
+
+
+def load(path: str | os.PathLike[str]) -> Module:
+    """Read a UTF-8 `.mlir` file as a verified module."""
+    return parse_named(read_text(path), os.fspath(path))
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
+    try:
+        with Path(path).open(encoding="utf-8", errors="replace") as file:
+            return file.read(MAX_TEXT_CHARACTERS + 1)
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", error)
+        raise TilerError(
+            f"cannot read {os.fspath(path)[:200]}: {reason}. For text in a string, use tiler.parse"
+        ) from None
+
+
+def parse_named(text: str, name: str) -> Module:
+    """`name` stands for the text in errors."""
+    if not isinstance(text, str):
+        raise TilerError(f"expected MLIR text as a str, not {type(text).__name__}. For a file, use tiler.load")
+    parser = Parser(text, name, legacy.READERS)
+    block = parser.top_level()
+    root = block.first
+    if isinstance(root, ModuleOp) and root is block.last:
+        block.remove(root)
+    else:
+        root = ModuleOp(body=block)
+    legacy.upgrade(root)
+    verify(root)
+    return Module(root, print_op, parser.preamble(), parser.resources)
+
+
+def module_of(root: Op) -> Module:
+    """Verify a `builtin.module` that was built in code, and freeze it."""
+    verify(root)
+    return Module(root, print_op)

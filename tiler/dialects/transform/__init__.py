@@ -1,0 +1,1 @@
+"""The transform dialect: the syntax of scripts. What each op does stands in `tiler.schedule.steps`."""

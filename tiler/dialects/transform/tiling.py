@@ -1,0 +1,89 @@
+"""Transform ops that tile, generalize and interchange structured ops."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tiler.dialects.transform.base import TransformOp
+from tiler.errors import count
+from tiler.ir import Index, kinds
+from tiler.ir.fields import attribute, mixed, operand, optional_attribute, optional_operand, result, results
+from tiler.syntax import Parser, Printer
+
+
+class TileUsingFor(TransformOp, name="transform.structured.tile_using_for"):
+    target = operand()
+    tile_sizes = mixed("static_sizes", default=())
+    interchange = attribute(kinds.INT64_ARRAY, ())
+    scalable = attribute(kinds.BOOL_ARRAY, (), "scalable_sizes")
+    tiled = result()
+    loops = results()
+    format = (
+        "$target tile_sizes custom(sizes, $tile_sizes, $scalable) {{interchange = $interchange}} attr-dict : signature"
+    )
+    consumes = ("target",)
+
+    @classmethod
+    def parse_sizes(cls, parser: Parser, fields: dict[str, Any]) -> None:
+        fields["tile_sizes"], fields["scalable"] = parse_scalable_sizes(parser)
+
+    def print_sizes(self, printer: Printer) -> str:
+        return print_scalable_sizes(printer, self.tile_sizes, self.scalable)
+
+    def verify(self) -> None:
+        super().verify()
+        loops = sum(size != 0 for size in self.tile_sizes)
+        self.require(len(self.loops) == loops, f"makes {count(loops, 'loop')}, so it has {loops + 1} results")
+
+
+def parse_scalable_sizes(parser: Parser) -> tuple[list[Index], list[bool]]:
+    """`[4, [8], %n]`: the sizes, and which are scalable. The second list is empty if none is."""
+
+    def entry() -> tuple[Index, bool]:
+        scalable, size = parser.accept("["), parser.index()
+        if scalable:
+            parser.expect("]")
+        return size, scalable
+
+    entries = parser.bracketed("[", entry)
+    flags = [scalable for _, scalable in entries]
+    return [size for size, _ in entries], flags * any(flags)
+
+
+def print_scalable_sizes(printer: Printer, sizes: tuple[Index, ...], scalable: tuple[int, ...]) -> str:
+    texts = (printer.value(size) for size in sizes)
+    return f"[{', '.join(f'[{text}]' if flag else text for text, flag in zip(texts, scalable or [0] * len(sizes)))}]"
+
+
+class TileUsingForall(TransformOp, name="transform.structured.tile_using_forall"):
+    target = operand()
+    num_threads = mixed("static_num_threads", default=())
+    tile_sizes = mixed("static_tile_sizes", default=())
+    packed_num_threads = optional_operand()
+    packed_tile_sizes = optional_operand()
+    mapping = optional_attribute(kinds.ARRAY)
+    tiled = result()
+    loop = result()
+    format = "$target custom(amounts, $num_threads, $tile_sizes) {{(mapping = $mapping)}} attr-dict : signature"
+    consumes = ("target",)
+
+    @classmethod
+    def parse_amounts(cls, parser: Parser, fields: dict[str, Any]) -> None:
+        while parser.peek in ("num_threads", "tile_sizes"):
+            name = parser.advance()
+            if parser.accept("*"):
+                parser.expect("(")
+                fields[f"packed_{name}"] = parser.operand()
+                parser.expect(")")
+            else:
+                fields[name] = parser.mixed_list()
+
+    def print_amounts(self, printer: Printer) -> str:
+        name = "num_threads" if self.num_threads or self.packed_num_threads else "tile_sizes"
+        packed = getattr(self, f"packed_{name}")
+        return f"{name} *({printer.value(packed)})" if packed else f"{name} [{printer.values(getattr(self, name))}]"
+
+    def verify(self) -> None:
+        super().verify()
+        given = (self.num_threads, self.tile_sizes, self.packed_num_threads, self.packed_tile_sizes)
+        self.require(sum(map(bool, given)) == 1, "needs either num_threads or tile_sizes")

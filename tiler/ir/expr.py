@@ -1,0 +1,261 @@
+"""Integer expressions in a normal form: a constant plus multiples of atoms.
+
+One class serves the results of affine maps, whose leaves are `Dim` and `Symbol`, and the offsets, sizes and bounds
+that transforms compute, whose leaves are SSA values.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tiler.errors import RunError
+
+
+class Atom:
+    """What an expression is a sum of. Every atom but `Compound` is a leaf."""
+
+
+@dataclass(frozen=True)
+class Dim(Atom):
+    position: int
+
+    def __str__(self) -> str:
+        return f"d{self.position}"
+
+
+@dataclass(frozen=True)
+class Symbol(Atom):
+    position: int
+
+    def __str__(self) -> str:
+        return f"s{self.position}"
+
+
+@dataclass(frozen=True)
+class Compound(Atom):
+    """An operation that is not linear: `*`, `floordiv`, `ceildiv`, `mod`, `min` or `max`."""
+
+    kind: str
+    args: tuple[Expr, ...] = field(compare=False)
+    _key: object = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        ordered = self.kind in ("floordiv", "ceildiv", "mod")
+        object.__setattr__(self, "_key", self.args if ordered else frozenset(self.args))
+
+
+class Expr:
+    """Immutable. `+ - * // %` and `ceildiv` take expressions, atoms and integers; division rounds down."""
+
+    __slots__ = ("terms", "constant", "_hash")
+
+    def __init__(self, terms: Mapping[Atom, int] | None = None, constant: int = 0) -> None:
+        self.terms: dict[Atom, int] = {atom: factor for atom, factor in terms.items() if factor} if terms else {}
+        self.constant = constant
+        self._hash: int | None = None
+
+    @staticmethod
+    def of(item: Like) -> Expr:
+        if isinstance(item, Expr):
+            return item
+        return Expr({item: 1}) if isinstance(item, Atom) else Expr(None, operator.index(item))
+
+    @property
+    def value(self) -> int | None:
+        """The constant that the expression is, if it is one."""
+        return None if self.terms else self.constant
+
+    @property
+    def atom(self) -> Atom | None:
+        """The single atom that the expression is, if it is one."""
+        if len(self.terms) == 1 and not self.constant:
+            ((atom, factor),) = self.terms.items()
+            if factor == 1:
+                return atom
+        return None
+
+    @property
+    def is_linear(self) -> bool:
+        return not any(isinstance(atom, Compound) for atom in self.terms)
+
+    def leaves(self) -> list[Atom]:
+        """Each leaf once, in order of appearance."""
+        return list(dict.fromkeys(atom for atom in self.atoms() if not isinstance(atom, Compound)))
+
+    def atoms(self) -> Iterator[Atom]:
+        """Every atom at every depth."""
+        for atom in self.terms:
+            yield atom
+            if isinstance(atom, Compound):
+                for arg in atom.args:
+                    yield from arg.atoms()
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Expr):
+            return self.constant == other.constant and self.terms == other.terms
+        return not self.terms and isinstance(other, int) and self.constant == other
+
+    def __hash__(self) -> int:
+        if self._hash is None:
+            self._hash = hash((frozenset(self.terms.items()), self.constant) if self.terms else self.constant)
+        return self._hash
+
+    def __add__(self, other: Like) -> Expr:
+        other = Expr.of(other)
+        terms = dict(self.terms)
+        for atom, factor in other.terms.items():
+            terms[atom] = terms.get(atom, 0) + factor
+        return Expr(terms, self.constant + other.constant)
+
+    def __radd__(self, other: Like) -> Expr:
+        return Expr.of(other) + self
+
+    def __neg__(self) -> Expr:
+        return self * -1
+
+    def __sub__(self, other: Like) -> Expr:
+        return self + Expr.of(other) * -1
+
+    def __rsub__(self, other: Like) -> Expr:
+        return Expr.of(other) - self
+
+    def __mul__(self, other: Like) -> Expr:
+        other = Expr.of(other)
+        if not other.terms:
+            scale = other.constant
+            return Expr({atom: factor * scale for atom, factor in self.terms.items()}, self.constant * scale)
+        if not self.terms:
+            return other * self
+        return Expr({Compound("*", (self, other)): 1})
+
+    __rmul__ = __mul__
+
+    def __floordiv__(self, divisor: Like) -> Expr:
+        return self._divide("floordiv", Expr.of(divisor))
+
+    def __mod__(self, divisor: Like) -> Expr:
+        return self._divide("mod", Expr.of(divisor))
+
+    def ceildiv(self, divisor: Like) -> Expr:
+        return self._divide("ceildiv", Expr.of(divisor))
+
+    def _divide(self, kind: str, divisor: Expr) -> Expr:
+        by = divisor.value
+        if by is None or by <= 0:
+            return Expr({Compound(kind, (self, divisor)): 1})
+        whole_constant = self.constant // by if self.constant % by == 0 else 0
+        whole = Expr({atom: factor // by for atom, factor in self.terms.items() if factor % by == 0}, whole_constant)
+        rest = self - whole * by
+        if rest.terms:
+            common = 1 if kind == "mod" else math.gcd(by, rest.constant, *rest.terms.values())
+            reduced = Expr({atom: factor // common for atom, factor in rest.terms.items()}, rest.constant // common)
+            part = Expr({Compound(kind, (reduced, Expr.of(by // common))): 1})
+        else:
+            part = Expr.of(_EVALUATE[kind](rest.constant, by))
+        return part if kind == "mod" else whole + part
+
+    def substitute(self, replacements: Mapping[Any, Like]) -> Expr:
+        """Replace leaves."""
+        return self.map_leaves(lambda leaf: replacements.get(leaf, leaf))
+
+    def map_leaves(self, replace: Callable[[Any], Like]) -> Expr:
+        total = Expr(None, self.constant)
+        for atom, factor in self.terms.items():
+            if isinstance(atom, Compound):
+                part = combine(atom.kind, [arg.map_leaves(replace) for arg in atom.args])
+            else:
+                part = Expr.of(replace(atom))
+            total += part if factor == 1 else part * factor
+        return total
+
+    def evaluate(self, values: Mapping[Any, Any]) -> Any:
+        """The value, given an integer or a NumPy array for each leaf."""
+        total: Any = self.constant
+        for atom, factor in self.terms.items():
+            if isinstance(atom, Compound):
+                args = [arg.evaluate(values) for arg in atom.args]
+                if atom.kind in ("floordiv", "ceildiv", "mod") and _has_zero(args[1]):
+                    raise RunError(f"{atom.kind} by zero")
+                part = functools.reduce(_EVALUATE[atom.kind], args)
+            else:
+                part = values[atom]
+            total = total + part * factor
+        return total
+
+    def spell(self, name: Callable[[Any], str] = str) -> str:
+        """MLIR's syntax, with `name` spelling the leaves. `min` and `max` read as calls."""
+        parts = [(factor < 0, _spell_term(atom, abs(factor), name)) for atom, factor in self.terms.items()]
+        if self.constant or not parts:
+            parts.append((self.constant < 0, str(abs(self.constant))))
+        parts.sort(key=lambda part: part[0])  # `37 - i`, not `-i + 37`
+        negative, text = parts[0]
+        if negative:  # unary minus binds tighter than floordiv and mod
+            text = f"-({text})" if any(word in text for word in ("div ", " mod ")) else f"-{text}"
+        return text + "".join(f" {'-' if minus else '+'} {term}" for minus, term in parts[1:])
+
+    def __repr__(self) -> str:
+        return self.spell()
+
+
+Like = Expr | Atom | int
+
+
+def minimum(*items: Like) -> Expr:
+    return _extreme("min", map(Expr.of, items))
+
+
+def maximum(*items: Like) -> Expr:
+    return _extreme("max", map(Expr.of, items))
+
+
+def combine(kind: str, args: list[Expr]) -> Expr:
+    """Build and fold the compound `kind` of `args`."""
+    if kind in ("min", "max"):
+        return _extreme(kind, args)
+    return args[0] * args[1] if kind == "*" else args[0]._divide(kind, args[1])
+
+
+def _extreme(kind: str, items: Iterable[Expr]) -> Expr:
+    pick = min if kind == "min" else max
+    best: dict[Expr, int] = {}
+    for item in items:
+        nested = item.atom
+        for arg in nested.args if isinstance(nested, Compound) and nested.kind == kind else (item,):
+            varying = Expr(arg.terms)
+            best[varying] = pick(best.get(varying, arg.constant), arg.constant)
+    args = tuple(varying + constant for varying, constant in best.items())
+    return args[0] if len(args) == 1 else Expr({Compound(kind, args): 1})
+
+
+def _has_zero(divisor: Any) -> bool:
+    return divisor == 0 if isinstance(divisor, int) else not np.all(divisor)
+
+
+def _spell_term(atom: Atom, factor: int, name: Callable[[Any], str]) -> str:
+    scale = "" if factor == 1 else f" * {factor}"
+    if not isinstance(atom, Compound):
+        return name(atom) + scale
+    if atom.kind in ("min", "max"):
+        return f"{atom.kind}({', '.join(arg.spell(name) for arg in atom.args)}){scale}"
+    left, right = (
+        arg.spell(name) if arg.is_linear and (arg.atom or not arg.terms) else f"({arg.spell(name)})"
+        for arg in atom.args
+    )
+    return f"({left} {atom.kind} {right}){scale}" if scale else f"{left} {atom.kind} {right}"
+
+
+_EVALUATE: dict[str, Callable[[Any, Any], Any]] = {
+    "*": operator.mul,
+    "floordiv": operator.floordiv,
+    "ceildiv": lambda a, b: -(-a // b),
+    "mod": operator.mod,
+    "min": lambda a, b: min(a, b) if isinstance(a, int) and isinstance(b, int) else np.minimum(a, b),
+    "max": lambda a, b: max(a, b) if isinstance(a, int) and isinstance(b, int) else np.maximum(a, b),
+}

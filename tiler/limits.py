@@ -1,0 +1,13 @@
+"""How large an input may be. Past these limits tiler refuses at once."""
+
+import sys
+
+MAX_TEXT_CHARACTERS = 64 * 2**20
+MAX_TOKENS = 2_000_000
+MAX_NESTING = 128
+MAX_RANK = 32
+MAX_RUN_ELEMENTS = 2**28
+MAX_STEP_OPS = 200_000
+
+# The parser, the printer and the interpreter each spend a dozen Python frames on a level of nesting.
+sys.setrecursionlimit(max(sys.getrecursionlimit(), 32 * MAX_NESTING))

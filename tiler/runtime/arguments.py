@@ -1,0 +1,129 @@
+"""The calling convention of every engine: which function runs, and what it may be given."""
+
+from __future__ import annotations
+
+import itertools
+import numbers
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tiler.analysis.buffers import is_buffer, written_arguments
+from tiler.dialects.func import Func
+from tiler.errors import RunError, count, did_you_mean
+from tiler.ir import INDEX, FloatType, IntegerType, Module, ShapedType, UnrankedType, Value, root_of, scalar_attr
+from tiler.ir.types import compatible
+
+
+def functions_of(module: Module) -> list[Func]:
+    """The functions that have a body."""
+    return [function for function in root_of(module).find(Func) if function.body]
+
+
+def find_function(module: Module, name: str | None = None) -> Func:
+    """The named function; by default the only one, the only public one, or `main`."""
+    functions = functions_of(module)
+    names = [function.sym_name for function in functions]
+    if not functions:
+        raise RunError("this module has no function with a body, so there is nothing to run")
+    if name is not None:
+        name = str(name).removeprefix("@")
+        if name not in names:
+            raise RunError(f"there is no function @{name}.{did_you_mean(name, names)} It has: {', '.join(names[:20])}")
+        return functions[names.index(name)]
+    public = [function for function in functions if function.sym_visibility in (None, "public")]
+    for candidates in (functions, public, [function for function in functions if function.sym_name == "main"]):
+        if len(candidates) == 1:
+            return candidates[0]
+    raise RunError(f"this module has several functions. Pass function= one of: {', '.join(names[:20])}")
+
+
+class Caller:
+    """Checks arguments, hands them to an engine, and shapes what it returns."""
+
+    def __init__(self, function: Func) -> None:
+        assert function.body is not None
+        self.name = function.sym_name
+        self.parameters = function.body.args
+        self.written = written_arguments(function)
+
+    def __call__(self, engine: Callable[[list[Any]], Sequence[Any]], arguments: Sequence[Any]) -> Any:
+        """`engine` gets scalars of the exact type, and C-contiguous arrays of which no written one overlaps another."""
+        if len(arguments) != len(self.parameters):
+            wanted = ", ".join(f"{value}: {value.type}" for value in self.parameters)
+            raise RunError(
+                f"@{self.name} takes {count(len(self.parameters), 'argument')}, not {len(arguments)}: ({wanted})"
+            )
+        given = [convert(value, argument) for value, argument in zip(self.parameters, arguments)]
+        self._separate(given)
+        packed = [np.require(each, requirements="CA") if isinstance(each, np.ndarray) else each for each in given]
+        try:
+            results = engine(packed)
+        finally:
+            for position in self.written:
+                if packed[position] is not given[position]:
+                    given[position][...] = packed[position]
+        kept = [each for value, each in zip(self.parameters, packed) if not is_buffer(value)]
+        owned: list[Any] = []
+        for result in results:
+            if isinstance(result, np.ndarray) and (
+                not result.flags.writeable or any(np.may_share_memory(result, other) for other in kept)
+            ):
+                result = result.copy()
+            kept.append(result)
+            owned.append(result)
+        return tuple(owned) if len(owned) > 1 else owned[0] if owned else None
+
+    def _separate(self, given: list[Any]) -> None:
+        for position in self.written:
+            if not given[position].flags.writeable:
+                raise RunError(
+                    f"@{self.name} writes {self.parameters[position]}, but its array is read-only. Pass a copy"
+                )
+        for position, other in itertools.product(sorted(self.written), self.parameters):
+            array = given[other.index]
+            if other.index != position and isinstance(array, np.ndarray) and np.shares_memory(given[position], array):
+                if is_buffer(other):
+                    raise RunError(
+                        f"the arrays for {self.parameters[position]} and {other} overlap, and @{self.name} writes the first.\n"
+                        "  Steps assume that distinct memref arguments do not overlap. Pass a copy of one."
+                    )
+                given[other.index] = array.copy()
+
+
+def convert(parameter: Value, argument: Any) -> Any:
+    """The run-time value for a parameter; an array stays the same memory."""
+    type_ = parameter.type
+    if not isinstance(type_, ShapedType | UnrankedType):
+        return _convert_scalar(parameter, argument)
+    dtype = type_.dtype
+    if isinstance(argument, np.generic) and not is_buffer(parameter):
+        argument = np.asarray(argument)
+    if not isinstance(argument, np.ndarray):
+        raise RunError(f"{parameter} is a {type_}, so it needs a NumPy array, not {type(argument).__name__}")
+    array = np.asarray(argument)
+    signless = isinstance(type_.element, IntegerType) and not type_.element.sign
+    if signless and array.dtype.kind == "u" and array.itemsize == dtype.itemsize and dtype.kind == "i":
+        array = array.view(dtype)
+    if array.dtype != dtype:
+        raise RunError(
+            f"{parameter} is a {type_}, but its array has dtype {array.dtype}. Convert it with .astype('{dtype}')"
+        )
+    if isinstance(type_, ShapedType) and not compatible(array.shape, type_.shape):
+        raise RunError(f"{parameter} is a {type_}, but its array has the shape {array.shape}")
+    return array
+
+
+def _convert_scalar(parameter: Value, argument: Any) -> Any:
+    type_, dtype = parameter.type, parameter.type.dtype
+    number = argument.item() if isinstance(argument, np.ndarray | np.generic) and argument.ndim == 0 else argument
+    if isinstance(type_, FloatType):
+        if not isinstance(number, numbers.Real):
+            raise RunError(f"{parameter} is an {type_}, so it needs a number, not {type(argument).__name__}")
+        return scalar_attr(number, type_).value
+    width = getattr(type_, "width", 64)
+    if not isinstance(number, int) or not -(1 << width - 1) <= number < 1 << width:
+        raise RunError(f"{parameter} is an {type_}, so it needs an integer of {width} bits, not {repr(argument)[:40]}")
+    wrapped = scalar_attr(number, type_).value
+    return wrapped if type_ == INDEX else dtype.type(wrapped)

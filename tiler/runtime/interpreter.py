@@ -1,0 +1,203 @@
+"""The reference interpreter. Each op says how it runs; this is the machine that they run on."""
+
+from __future__ import annotations
+
+import math
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tiler.analysis.buffers import is_buffer
+from tiler.dialects.func import Func
+from tiler.dialects.scf.sequential import CarryingLoop
+from tiler.errors import RunError, TilerError, UnsupportedError
+from tiler.ir import Block, Index, Loop, Module, Op, Type, UnknownOp, Value
+from tiler.limits import MAX_NESTING, MAX_RUN_ELEMENTS
+from tiler.runtime.arguments import Caller, find_function
+from tiler.runtime.progress import Progress
+from tiler.runtime.races import RaceWatch
+
+_WORTH_COUNTING = 2**14  # elements; smaller arrays do not count towards the limit
+
+
+def interpret(module: Module, arguments: Sequence[Any], function: str | None = None, find_races: bool = False) -> Any:
+    entry = find_function(module, function)
+    return Caller(entry)(lambda contents: Interpreter(find_races).run(entry, contents), arguments)
+
+
+@dataclass
+class _Iteration:
+    names: Sequence[str]
+    total: int
+    done: int = 0
+    point: tuple[int, ...] = ()
+
+
+class Interpreter:
+    """Implements `tiler.ir.Machine`."""
+
+    def __init__(self, find_races: bool = False) -> None:
+        self.state: dict[Any, Any] = {}
+        self._contents: dict[Value, Any] = {}
+        self._loops: list[_Iteration] = []
+        self._find_races = find_races
+        self._watches: list[RaceWatch] = []
+        self._may_overwrite: dict[tuple[Op, Value], bool] = {}
+        self._live_elements = 0
+        self._calls = 0
+        self._progress = Progress("running")
+
+    def run(self, function: Func, arguments: Sequence[Any]) -> list[Any]:
+        assert function.body is not None
+        try:
+            with np.errstate(all="ignore"):
+                return self.call(function.body, arguments)
+        except RecursionError:
+            raise RunError("calls and regions nest too deeply for the interpreter") from None
+        finally:
+            self._progress.close()
+
+    def __getitem__(self, value: Value) -> Any:
+        return self._contents[value]
+
+    def __setitem__(self, value: Value, content: Any) -> None:
+        self._contents[value] = content
+
+    def indices(self, entries: Iterable[Index]) -> list[int]:
+        return [entry if isinstance(entry, int) else int(self._contents[entry]) for entry in entries]
+
+    def execute(self, op: Op) -> None:
+        contents = self._contents
+        try:
+            output = op.run(self, *[contents[value] for value in op.operands])
+        except TilerError as error:
+            raise self._placed(error, op) from None
+        except MemoryError:
+            raise self._placed(RunError("there is not enough memory"), op) from None
+        if type(output) is list:
+            contents.update(zip(op.results, output))
+        elif op.results:
+            contents[op.results[0]] = output
+
+    def _placed(self, error: TilerError, op: Op) -> TilerError:
+        if not hasattr(error, "op"):
+            error.op = op  # type: ignore[attr-defined]
+            headline, newline, rest = error.message.partition("\n")
+            if not isinstance(error, UnsupportedError):
+                where = self._iteration()
+                error.message = f"{op.name}{f' at {where}' if where else ''}: {headline}{newline}{rest}"
+                error.args = (error.message,)
+        error.location = error.location or op.location
+        return error
+
+    def _iteration(self) -> str:
+        return ", ".join(f"{name}={index}" for loop in self._loops for name, index in zip(loop.names, loop.point))
+
+    def run_block(self, block: Block, arguments: Sequence[Any] = ()) -> list[Any]:
+        contents = self._contents
+        contents.update(zip(block.args, arguments))
+        op = block.first
+        while op is not None and (op.next is not None or isinstance(op, UnknownOp)):
+            self.execute(op)
+            op = op.next
+        if self._progress.is_due():
+            self._show_progress()
+        return [contents[value] for value in block.yielded]
+
+    def call(self, body: Block, arguments: Sequence[Any]) -> list[Any]:
+        if self._calls > 2 * MAX_NESTING:
+            raise RunError(f"calls are nested more than {2 * MAX_NESTING} deep, which is tiler's limit")
+        outer, self._contents = self._contents, {}
+        self._calls += 1
+        try:
+            return self.run_block(body, arguments)
+        finally:
+            self._contents = outer
+            self._calls -= 1
+
+    def iterate(
+        self, names: Sequence[str], ranges: Sequence[range], parallel: bool = False
+    ) -> Iterator[tuple[int, ...]]:
+        loop = _Iteration(names, math.prod(max(0, -((each.start - each.stop) // each.step)) for each in ranges))
+        watch = RaceWatch(names) if parallel and self._find_races else None
+        loops, watches = len(self._loops), len(self._watches)
+        self._loops.append(loop)
+        self._watches += [watch] if watch else []
+        try:
+            for loop.point in _points(ranges) if loop.total else ():
+                if watch:
+                    watch.points.append(loop.point)
+                yield loop.point
+                loop.done += 1
+        finally:
+            del self._loops[loops:], self._watches[watches:]
+
+    def _show_progress(self) -> None:
+        fraction = 0.0
+        for loop in reversed(self._loops):
+            fraction = (loop.done + fraction) / loop.total
+        self._progress.show(fraction, self._iteration())
+
+    def allocate(self, shape: Sequence[int], type_: Type) -> np.ndarray:
+        if any(size < 0 for size in shape):
+            raise RunError(f"an array cannot have the shape {tuple(shape)}")
+        elements = math.prod(size or 1 for size in shape)
+        if self._live_elements + elements > MAX_RUN_ELEMENTS:
+            raise RunError(
+                f"an array of shape {tuple(shape)} would take the run past {MAX_RUN_ELEMENTS:,} elements, tiler's limit.\n"
+                "  Run a smaller instance. Steps and views work at any size."
+            )
+        array = np.zeros(shape, type_.dtype)
+        if array.size >= _WORTH_COUNTING:
+            self._live_elements += array.size
+            weakref.finalize(array, self._release, array.size)
+        return array
+
+    def _release(self, elements: int) -> None:
+        self._live_elements -= elements
+
+    def take(self, user: Op, value: Value) -> Any:
+        content = self._contents[value]
+        if not isinstance(content, np.ndarray) or is_buffer(value):
+            return content
+        if (user, value) not in self._may_overwrite:
+            self._may_overwrite[user, value] = _is_last_sight(user, value)
+        if self._may_overwrite[user, value] and content.flags.writeable:
+            return content
+        if content.size < _WORTH_COUNTING:
+            return content.copy()
+        copy = self.allocate(content.shape, value.type)
+        copy[...] = content
+        return copy
+
+    def touch(self, elements: np.ndarray, of: Value, write: bool = False) -> None:
+        if self._watches and elements.size and (is_buffer(of) or _is_shared(of)):
+            for watch in self._watches:
+                watch.touch(elements, of, write)
+
+
+def _points(ranges: Sequence[range]) -> Iterator[tuple[int, ...]]:
+    """Like itertools.product, which would hold each range in memory."""
+    if not ranges:
+        return iter([()])
+    return ((*outer, index) for outer in _points(ranges[:-1]) for index in ranges[-1])
+
+
+def _is_shared(value: Value) -> bool:
+    return value.op is None and isinstance(loop := value.block.parent, Loop) and any(loop.parallel)
+
+
+def _is_last_sight(user: Op, value: Value) -> bool:
+    """Whether no one but `user` can see the value's array from now on."""
+    block = value.block
+    owned = value.op.fresh if value.op else isinstance(block.parent, CarryingLoop)
+    if not owned or user.owner is not block or value.users[user] > 1:
+        return False
+    for other in value.users:
+        holder = block.ancestor_of(other)
+        if other is not user and not (other.fresh and holder is not None and holder.is_before(user)):
+            return False
+    return True

@@ -1,0 +1,62 @@
+"""Finding two iterations of a parallel loop that touch one element, where at least one writes it."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tiler.errors import RunError
+from tiler.ir import Value
+
+
+class RaceError(RunError):
+    pass
+
+
+class RaceWatch:
+    """Watches one execution of one parallel loop. Each element has a shadow that says who first wrote and read it."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = names
+        self.points: list[tuple[int, ...]] = []
+        self.shadows: dict[int, tuple[weakref.ref[np.ndarray], np.ndarray, np.ndarray]] = {}
+
+    def touch(self, elements: np.ndarray, of: Value, write: bool) -> None:
+        root = _allocation(elements)
+        key = id(root)
+        if key not in self.shadows:
+            size = root.nbytes // elements.itemsize
+            gone = weakref.ref(root, lambda _: self.shadows.pop(key, None))
+            self.shadows[key] = gone, np.zeros(size, np.int32), np.zeros(size, np.int32)
+        start = (elements.ctypes.data - root.ctypes.data) // elements.itemsize
+        strides = [stride // elements.itemsize * 4 for stride in elements.strides]
+        writers, readers = (
+            np.lib.stride_tricks.as_strided(shadow[start:], elements.shape, strides) for shadow in self.shadows[key][1:]
+        )
+        now = len(self.points)
+        for shadow, verb in [(writers, "writes")] + [(readers, "reads")] * write:
+            if (clash := (shadow != 0) & (shadow != now)).any():
+                at = tuple(np.argwhere(clash)[0])
+                flat = start + sum(index * stride // 4 for index, stride in zip(at, strides))
+                element = np.unravel_index(flat, root.shape) if root.itemsize == elements.itemsize else (flat,)
+                raise RaceError(
+                    f"a race on element [{', '.join(map(str, element))}] of the array behind {of}: "
+                    f"iteration {self._spell(shadow[at])} {verb} it, and {self._spell(now)}, "
+                    f"which may run at the same time, {'writes' if write else 'reads'} it"
+                )
+        mine = writers if write else readers
+        mine[mine == 0] = now
+
+    def _spell(self, iteration: int) -> str:
+        return f"({', '.join(f'{name}={index}' for name, index in zip(self.names, self.points[iteration - 1]))})"
+
+
+def _allocation(array: np.ndarray) -> np.ndarray:
+    holder: Any = array
+    while (holder := getattr(holder, "base", None)) is not None:
+        if isinstance(holder, np.ndarray):
+            array = holder
+    return array

@@ -1,0 +1,192 @@
+"""Steps and queries, each declared once.
+
+    @step(TileUsingFor)
+    def tile_to_for(run: Run, target: Target, tile_sizes: Sizes, *, unsafe: bool = False) -> Results: ...
+
+This is the `Schedule` method, with this signature and docstring. It is also what a script's `tile_using_for` runs:
+the op's fields arrive as the parameters of the same names, with handles for operands. The other way round, the
+arguments become the fields of the exported op, unless the function says otherwise through `Run.export`.
+
+The function returns its results by name: a list of ops, values or attributes for a handle, and a tuple of such lists
+for a variadic result. A step puts them on the schedule that it returns; a query returns them.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+
+import numpy as np
+
+from tiler.errors import TransformError, VerifyError, did_you_mean, located
+from tiler.ir import Loop, Op, Value
+from tiler.ir.fields import OperandField
+from tiler.ir.module import with_root
+from tiler.ir.verifier import verify_dominance, verify_ops
+from tiler.schedule.records import Call, Handle, Step, ValueRef, summarize
+from tiler.schedule.run import Run
+
+if TYPE_CHECKING:
+    from tiler.schedule.schedule import Schedule
+
+P = ParamSpec("P")
+F = TypeVar("F", bound=Callable[..., Any])
+Results = Mapping[str, Any] | None
+
+DECLARATIONS: dict[str, Declaration] = {}  # by the name of the method
+BY_OP: dict[type[Op], Declaration] = {}
+METHODS: dict[str, Callable[..., Any]] = {}
+
+
+@dataclass(frozen=True)
+class Declaration:
+    function: Callable[..., Results]
+    op_class: type[Op] | None
+    changes: bool  # a step; otherwise a query
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    @functools.cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.function)
+
+    def invoke(
+        self, schedule: Schedule, arguments: dict[str, Any], script_op: Op | None = None
+    ) -> tuple[Schedule, Call]:
+        """Run the function. A query gives back the schedule that it was given."""
+        with located(script_op.location if script_op else None):
+            declared = self.op_class.fields if self.op_class else {}
+            given = {name: _frozen(value) for name, value in arguments.items()}
+            for name, value in given.items():
+                if isinstance(value, str) and (name == "target" or isinstance(declared.get(name), OperandField)):
+                    given[name] = schedule.match(value)
+            fields = {name: value for name, value in given.items() if name in declared}
+            call = Call(self.name, given, self.op_class, fields, script_op=script_op)
+            run = Run(schedule, call, self.changes)
+            bound = self.signature.bind_partial(run)
+            for name, value in given.items():
+                bound.arguments[name] = value
+            results = self.function(*bound.args, **bound.kwargs) or {}
+            if self.changes:
+                schedule = _finish(run, results)
+            for name, made in results.items():
+                several = isinstance(made, tuple)
+                handles = tuple(_handle(run, schedule, name, items) for items in (made if several else (made,)))
+                call.results[name] = handles if several else handles[0]
+            return schedule, call
+
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        parameters = self.signature.parameters
+        try:
+            bound = self.signature.bind(None, *args, **kwargs)
+        except TypeError as error:
+            names = list(parameters)[1:]
+            hint = "".join(did_you_mean(key, names) for key in kwargs if key not in names)
+            raise TransformError(f"{self.name}: {error}.{hint}\n  It takes: {', '.join(names) or 'nothing'}.") from None
+        return {
+            name: value for name, value in list(bound.arguments.items())[1:] if value is not parameters[name].default
+        }
+
+
+def step(
+    op_class: type[Op] | None,
+) -> Callable[[Callable[Concatenate[Run, P], Results]], Callable[Concatenate[Any, P], Schedule]]:
+    """Declare a step. `op_class` is None for one that no single transform op stands for."""
+    return lambda function: _declare(Declaration(function, op_class, changes=True))
+
+
+def query(
+    op_class: type[Op] | None,
+) -> Callable[[Callable[Concatenate[Run, P], Results]], Callable[Concatenate[Any, P], Any]]:
+    """Declare a query: it changes nothing, and its method returns its one result, or None."""
+    return lambda function: _declare(Declaration(function, op_class, changes=False))
+
+
+def method(function: F) -> F:
+    """Make a plain function of a schedule a `Schedule` method."""
+    METHODS[function.__name__] = function
+    return function
+
+
+def _declare(declaration: Declaration) -> Any:
+    @functools.wraps(declaration.function)
+    def call_method(self: Schedule, *args: Any, **kwargs: Any) -> Any:
+        schedule, call = declaration.invoke(self, declaration.bind(args, kwargs))
+        return schedule if declaration.changes else next(iter(call.results.values()), None)
+
+    _, *parameters = declaration.signature.parameters.values()
+    returned = "Schedule" if declaration.changes else inspect.Signature.empty
+    self = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    call_method.__signature__ = inspect.Signature([self, *parameters], return_annotation=returned)  # type: ignore[attr-defined]
+    DECLARATIONS[declaration.name] = declaration
+    if declaration.op_class is not None:
+        BY_OP.setdefault(declaration.op_class, declaration)
+    return method(call_method)
+
+
+def _frozen(value: Any) -> Any:
+    """A copy in plain Python, so that the history does not change when the caller's list does."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return {key: _frozen(item) for key, item in value.items()}
+    if type(value) in (list, tuple, range):
+        return [_frozen(item) for item in value[:10_000]]
+    return value
+
+
+def _finish(run: Run, results: Mapping[str, Any]) -> Schedule:
+    before, call, journal = run.schedule, run.call, run.rewriter.journal
+    groups = [items for made in results.values() for items in (made if isinstance(made, tuple) else (made,))]
+    run.tidy(frozenset(item for items in groups for item in items if isinstance(item, Op)))
+    changed = [op for op in journal.created | journal.touched if op.owner and op not in journal.erased]
+    try:
+        for op in changed:
+            verify_dominance(op)
+        verify_ops(dict.fromkeys([*changed, *(op.parent for op in changed if op.parent)]))
+    except VerifyError as error:
+        raise TransformError(
+            f"{call.method} cannot be applied here, because the IR would be invalid: {error.message}"
+        ) from error
+    names = getattr(call.op_class, "consumes", ()) if call.op_class else ("target",)
+    given = [(call.arguments | call.fields).get(name) for name in names]
+    handles = [
+        each for item in given for each in (item if isinstance(item, list) else [item]) if isinstance(each, Handle)
+    ]
+    consumed = [
+        before._ops_by_id[key]
+        for each in handles
+        if each._kind == "op"
+        for key in each._items
+        if key in before._ops_by_id
+    ]
+    record = Step(
+        call.method,
+        tuple(run.notes),
+        summarize(call.method, call.arguments),
+        call,
+        frozenset(op.id for op in consumed),
+        frozenset(inner.id for op in consumed for inner in op.walk()),
+        run.reassociates,
+        run.forced,
+    )
+    return before._changed(
+        _module=with_root(before.module, run.root), _parent=before, _history=(*before.history, record)
+    )
+
+
+def _handle(run: Run, schedule: Schedule, name: str, made: list[Any]) -> Handle:
+    """An empty list takes its kind from the op's `handle_types`."""
+    made = [item for item in made if not (isinstance(item, Op) and run.rewriter.is_erased(item))]
+    declared = str(getattr(run.call.op_class, "handle_types", {}).get(name))
+    if isinstance(made[0], Op) if made else "param" not in declared and "value" not in declared:
+        labels = (f"{op.name} ({', '.join(op.loop_names)})" if isinstance(op, Loop) else op.name for op in made)
+        return Handle("op", tuple(op.id for op in made), tuple(labels), schedule, run.call)
+    if isinstance(made[0], Value) if made else "value" in declared:
+        return Handle("value", tuple(map(ValueRef.to, made)), tuple(map(str, made)), schedule, run.call)
+    return Handle("param", tuple(made), tuple(map(str, made)), schedule, run.call)

@@ -1,0 +1,107 @@
+"""What a schedule remembers: handles, the calls that made them, and steps."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tiler.errors import Location, TransformError, count
+from tiler.ir import Op, Value
+
+if TYPE_CHECKING:
+    from tiler.schedule.schedule import Schedule
+
+
+class ValueRef(NamedTuple):
+    """A value, by the id of its op. `block` is None for a result, else the position of the block among the op's."""
+
+    op: int
+    block: int | None
+    index: int
+
+    @staticmethod
+    def to(value: Value) -> ValueRef:
+        if value.op:
+            return ValueRef(value.op.id, None, value.index)
+        holder = value.block.parent
+        return ValueRef(holder.id, holder.blocks.index(value.block), value.index)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Handle:
+    """Points at some ops of a schedule, and stays usable in its descendants until a step consumes one of them.
+
+    `len(handle)` counts them; `handle[0]` and iteration give handles to one each. As in MLIR, a handle may instead hold
+    values, or parameters such as sizes.
+    """
+
+    _kind: str  # "op", "value" or "param"
+    _items: tuple[Any, ...]  # op ids, `ValueRef`s or attributes
+    _labels: tuple[str, ...]
+    _schedule: Schedule  # the one in which it was made
+    _call: Call | None = None  # the step or query that returned it
+    _picked_from: tuple[Handle, int] | None = None
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __getitem__(self, position: int) -> Handle:
+        if not hasattr(position, "__index__") or not -len(self) <= position < len(self):
+            raise TransformError(f"this handle holds {count(len(self), self._kind)}, so it has no [{position!r}]")
+        at = position % len(self)
+        return Handle(self._kind, (self._items[at],), (self._labels[at],), self._schedule, None, (self, at))
+
+    def __iter__(self) -> Iterator[Handle]:
+        return (self[position] for position in range(len(self)))
+
+    def __repr__(self) -> str:
+        shown = ", ".join(self._labels[:8]) + (f", and {len(self) - 8} more" if len(self) > 8 else "")
+        return f"<handle to {shown or 'nothing'}>"
+
+
+@dataclass(eq=False)
+class Call:
+    """One use of a step or query, as Python and as a transform op."""
+
+    method: str
+    arguments: dict[str, Any]  # of the Python method, as given, without those left at their defaults
+    op_class: type[Op] | None  # None where MLIR 22 has no transform op for it
+    fields: dict[str, Any]  # of the transform op, with handles for operands
+    results: dict[str, Handle | tuple[Handle, ...]] = field(default_factory=dict)
+    script_op: Op | None = None  # the line of a script that it came from
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Step:
+    """One entry of `Schedule.history`. `str(step)` is a one-line summary."""
+
+    name: str
+    """The `Schedule` method."""
+    notes: tuple[str, ...]
+    """What else it has to say, such as that it reassociates floating-point arithmetic."""
+    _summary: str
+    _call: Call
+    _consumed: frozenset[int]  # ids of the ops that it consumed
+    _invalidated: frozenset[int]  # those and the ops inside them, to which a script's handles die too
+    _reassociates: bool
+    _forced: bool
+
+    @property
+    def _location(self) -> Location | None:
+        return self._call.script_op.location if self._call.script_op else None
+
+    def __repr__(self) -> str:
+        return self._summary + "".join(f"  # {note}" for note in self.notes)
+
+
+def summarize(method: str, arguments: Mapping[str, Any]) -> str:
+    def spell(value: Any) -> str:
+        if isinstance(value, Handle):
+            return " + ".join(dict.fromkeys(value._labels)) or "nothing"
+        if isinstance(value, Mapping):
+            return f"{{{', '.join(f'{key}: {spell(item)}' for key, item in value.items())}}}"
+        return f"[{', '.join(map(spell, value))}]" if isinstance(value, list | tuple) else str(value)
+
+    parts = (spell(value) if name == "target" else f"{name}={spell(value)}" for name, value in arguments.items())
+    return f"{method}({', '.join(parts)})"

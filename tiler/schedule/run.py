@@ -1,0 +1,142 @@
+"""What the function of a step or query is given: the ops behind its handles, and a place for what it has to say."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from tiler.errors import TilerWarning, TransformError, count
+from tiler.ir import Attribute, IntegerAttr, Op, Value, root_of
+from tiler.ir.module import copy_root
+from tiler.schedule.records import Call, Handle
+from tiler.transforms.context import Context
+
+if TYPE_CHECKING:
+    from tiler.schedule.schedule import Schedule
+
+O = TypeVar("O")  # noqa: E741
+
+Target = Handle | str
+"""A handle, or an op name as short for `match`."""
+
+
+class Run(Context):
+    """For a step, `root` is a fresh copy of the module. For a query it is the module itself, and must not change."""
+
+    def __init__(self, schedule: Schedule, call: Call, changes: bool) -> None:
+        super().__init__(len(schedule.history) + 1, bool(call.arguments.get("unsafe")))
+        self.schedule = schedule
+        self.call = call
+        self.root = copy_root(schedule.module) if changes else root_of(schedule.module)
+        self._by_id = {op.id: op for op in self.root.walk()} if changes else schedule._ops_by_id
+
+    @property
+    def in_script(self) -> bool:
+        return self.call.script_op is not None
+
+    def ops(self, target: Target, kind: type[O] | Callable[..., O] = Op, what: str = "") -> list[O]:  # type: ignore[assignment]
+        """The ops behind a handle. Each must be a `kind`, which `what` names in the error: "a structured op"."""
+        found: list[Any] = [self._by_id[key] for key in self._live(target, "op")]
+        for op in found:
+            if not isinstance(op, kind):  # type: ignore[arg-type]
+                wanted = what or getattr(kind, "name", "") or "another kind of op"
+                raise TransformError(
+                    f"{self.call.method} works on {wanted}, not on {op.name}.\n  Match such an op instead."
+                )
+        return found
+
+    def one(self, target: Target, kind: type[O] | Callable[..., O] = Op, what: str = "") -> O:  # type: ignore[assignment]
+        found = self.ops(target, kind, what)
+        if len(found) != 1:
+            raise TransformError(
+                f"{self.call.method} needs a handle to one op, but this one holds {count(len(found), 'op')}.\n"
+                "  Pick one with handle[0], or with transform.split_handle in a script."
+            )
+        return found[0]
+
+    def values(self, handle: Handle) -> list[Value]:
+        found = [(self._by_id[ref.op], ref) for ref in self._live(handle, "value")]
+        return [(op.results if ref.block is None else op.blocks[ref.block].args)[ref.index] for op, ref in found]
+
+    def params(self, handle: Handle) -> list[Attribute]:
+        return self._live(handle, "param")
+
+    def integers(self, handle: Handle) -> list[int]:
+        params = self.params(handle)
+        if not all(isinstance(param, IntegerAttr) for param in params):
+            raise TransformError(f"{self.call.method} needs integer parameters, not {handle}")
+        return [param.value for param in params if isinstance(param, IntegerAttr)]
+
+    def contents(self, handle: Handle) -> list[Any]:
+        """The ops, values or parameters, whichever the handle holds."""
+        read: Any = {"op": self.ops, "value": self.values, "param": self.params}[handle._kind]
+        return read(handle)
+
+    def _live(self, handle: Any, kind: str) -> list[Any]:
+        if isinstance(handle, str) and kind == "op":
+            handle = self.schedule.match(handle)
+        if not isinstance(handle, Handle) or handle._kind != kind:
+            given = f"one to {handle._kind}s" if isinstance(handle, Handle) else type(handle).__name__
+            raise TransformError(
+                f"{self.call.method} needs a handle to {kind}s, not {given}.\n"
+                "  Pass an op name, the result of match, or a result of a step such as s.tiled."
+            )
+        if kind == "param":
+            return list(handle._items)
+        ids = [item if kind == "op" else item.op for item in handle._items]
+        self._check_alive(handle, ids)
+        return [item for item, key in zip(handle._items, ids) if key in self._by_id]
+
+    def _check_alive(self, handle: Handle, ids: list[int]) -> None:
+        born, now = handle._schedule, self.schedule
+        age = len(born.history)
+        if born._origin is not now._origin or now.history[:age] != born.history:
+            raise TransformError(
+                f"{handle} comes from a schedule that this one does not descend from.\n"
+                "  Use a handle of this schedule or of an earlier one, or match the op again."
+            )
+        culprit = next(
+            (
+                number
+                for number, step in enumerate(now.history[age:], age + 1)
+                if not (step._invalidated if self.in_script else step._consumed).isdisjoint(ids)
+            ),
+            None,
+        )
+        verb = "consumed"
+        # MLIR quietly drops an erased op from its handles.
+        if culprit is None and not self.in_script and (lost := next((k for k in ids if k not in self._by_id), None)):
+            verb, lineage = "erased", now._lineage()
+            culprit = next(n for n in range(age, len(lineage)) if lost not in lineage[n]._ops_by_id)
+        if culprit is not None:
+            step = now.history[culprit - 1]
+            line = f" on line {step._location.line}" if step._location else ""
+            made = " or ".join(f".{name}" for name in step._call.results)
+            remedy = f"Use that step's {made}, or match" if made else "Match"
+            raise TransformError(
+                f"{handle} is no longer valid: step {culprit}, {step._summary}{line}, {verb} its op.\n"
+                f"  {remedy} the op again."
+            )
+
+    def export(self, op_class: type[Op] | None = None, **fields: Any) -> None:
+        """Say how a script spells this call, where that is not the declared op with the arguments as its fields."""
+        if op_class is not None and op_class is not self.call.op_class:
+            self.call.op_class = op_class
+            self.call.fields = {name: value for name, value in self.call.arguments.items() if name in op_class.fields}
+        self.call.fields.update(fields)
+
+    def cannot_export(self) -> None:
+        """Say that MLIR 22 has no transform op for this call."""
+        self.call.op_class = None
+
+    def warn(self, message: str) -> None:
+        self.note(message)
+        location = self.call.script_op.location if self.call.script_op else None
+        warnings.warn(f"{location}: {message}" if location else message, TilerWarning, stacklevel=2)
+
+    @functools.cached_property
+    def functions(self) -> Handle:
+        """Every function: the default target of a step that cleans up."""
+        return self.schedule.match("func.func")

@@ -1,0 +1,1 @@
+"""The steps and queries of a schedule, by topic."""

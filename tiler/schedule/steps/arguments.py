@@ -1,0 +1,98 @@
+"""Sizes, loop names and orders as users give them, checked against an op."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tiler.errors import TransformError, count, did_you_mean
+from tiler.ir import INDEX, Expr, Op, Tileable, bounds
+from tiler.schedule.records import Handle
+from tiler.schedule.run import Run
+
+Size = int | Handle
+Sizes = Sequence[Size] | Mapping[str, Size]
+"""One size for each leading loop, where 0 leaves a loop whole; or sizes by loop name."""
+Order = Sequence[int | str]
+"""Loops by name or position, outermost first."""
+
+
+def whole_number(value: Any, what: str, least: int = 0) -> int:
+    if isinstance(value, bool) or not isinstance(value, int):
+        raise TransformError(f"{what} must be a whole number, not {value!r}.\n  Use an int; divide with //, not /.")
+    if not least <= value < 2**62:
+        zero = ", where 0 leaves a loop whole" if least == 0 and "size" in what else ""
+        raise TransformError(f"{what} cannot be {value}.\n  Use a number from {least} up to 2**62{zero}.")
+    return value
+
+
+def loop_position(op: Tileable, loop: Any) -> int:
+    """A loop given by name or position."""
+    names = op.loop_names
+    if loop in names:
+        return names.index(loop)
+    if isinstance(loop, int) and not isinstance(loop, bool) and 0 <= loop < len(names):
+        return loop
+    raise TransformError(
+        f"{op.name} has no loop {loop!r}.{did_you_mean(str(loop), names)}\n"
+        f"  Its loops are {', '.join(names) or 'none'}; an op's own loops keep these names inside every tile."
+    )
+
+
+def size_list(op: Tileable, sizes: Any, what: str = "tile size") -> list[Size]:
+    """Sizes by position. The list may be shorter than the op has loops."""
+    names = op.loop_names
+    if isinstance(sizes, Mapping):
+        by_position = {loop_position(op, loop): size for loop, size in sizes.items()}
+        sizes = [by_position.get(position, 0) for position in range(len(names))]
+    if not isinstance(sizes, list | tuple):
+        example = f"{{{names[0]!r}: 4}}" if names else "{}"
+        raise TransformError(f"{what}s must be a list or a dict, not {sizes!r}.\n  Write [4] or {example}.")
+    if len(sizes) > len(names):
+        raise TransformError(
+            f"{op.name} has {count(len(names), 'loop')} ({', '.join(names)}), but is given {count(len(sizes), what)}.\n"
+            "  Give at most one for each loop."
+        )
+    return [
+        size if isinstance(size, Handle) else whole_number(size, f"the {what} of loop {name}")
+        for name, size in zip(names, sizes)
+    ]
+
+
+def size_expr(run: Run, size: Size, op: Op, targets: Sequence[Op]) -> Expr:
+    """A size for `op`. A handle holds one size for each of `targets`: a parameter, or an op that computes an index."""
+    if not isinstance(size, Handle):
+        return Expr.of(size)
+    items = run.integers(size) if size._kind == "param" else run.contents(size)
+    if len(items) != len(targets):
+        raise TransformError(
+            f"{size} holds {count(len(items), 'size')}, but there are {count(len(targets), 'target')}.\n"
+            "  Give one size for each op."
+        )
+    return amount_of(items[targets.index(op)], op)
+
+
+def amount_of(item: Any, op: Op) -> Expr:
+    """An item of a handle as a size for `op`."""
+    if isinstance(item, int):
+        return Expr.of(whole_number(item, "a size"))
+    values = item.results if isinstance(item, Op) else [item]
+    if len(values) != 1 or values[0].type != INDEX or not values[0].dominates(op):
+        raise TransformError(f"{item} cannot be a size of {op.name}.\n  A size is one index, computed before that op.")
+    expr = bounds.expr_of(values[0])
+    return expr if expr.value is None else Expr.of(whole_number(expr.value, "a size"))
+
+
+def permutation(op: Tileable, order: Any, complete: bool = False) -> list[int]:
+    """Positions, outermost first. With `complete`, the loops that `order` leaves out keep their places."""
+    names = op.loop_names
+    if not isinstance(order, list | tuple | str):
+        raise TransformError(f"a loop order must be a list, not {order!r}.\n  Write {list(reversed(names))}.")
+    positions = [loop_position(op, loop) for loop in order]
+    if len(set(positions)) != len(positions) or (len(positions) != len(names) and not complete):
+        raise TransformError(
+            f"{list(order)} is not a permutation of the loops of {op.name}.\n"
+            f"  Name each of {', '.join(names)} exactly once, outermost first."
+        )
+    moved = iter(positions)
+    return [next(moved) if position in positions else position for position in range(len(names))]

@@ -1,0 +1,1 @@
+"""Rewrites of IR, one file each. They know nothing of schedules, handles or scripts."""

@@ -1,0 +1,1 @@
+"""Schedules as pictures, by pure functions."""
