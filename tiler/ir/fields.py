@@ -118,6 +118,13 @@ class RegionField(Field[T]):
         return blocks[0] if blocks else None
 
 
+class RegionListField(RegionField[T]):
+    """Any number of regions, declared last. Reads as their blocks."""
+
+    def read(self, op: Op) -> Any:
+        return tuple(blocks[0] for blocks in op.regions[op.region_fields.index(self) :])
+
+
 def operand(of: Any = None) -> OperandField[Value]:
     return OperandField("one", of)
 
@@ -166,3 +173,7 @@ def region(terminator: str | None = None) -> RegionField[Block]:
 
 def optional_region(terminator: str | None = None) -> RegionField[Block | None]:
     return RegionField(True, terminator)
+
+
+def region_list(terminator: str | None = None) -> RegionListField[tuple[Block, ...]]:
+    return RegionListField(False, terminator)

@@ -10,7 +10,16 @@ from tiler.errors import Location, UnsupportedError, VerifyError, count
 from tiler.ir import kinds
 from tiler.ir.core import Block, Value
 from tiler.ir.expr import Expr
-from tiler.ir.fields import DYNAMIC, AttributeField, Field, MixedField, OperandField, RegionField, ResultField
+from tiler.ir.fields import (
+    DYNAMIC,
+    AttributeField,
+    Field,
+    MixedField,
+    OperandField,
+    RegionField,
+    RegionListField,
+    ResultField,
+)
 from tiler.ir.types import Attribute, Type
 
 if TYPE_CHECKING:
@@ -96,7 +105,8 @@ class Op:
         self.operand_starts = (0,) * (len(self.operand_fields) + 1)
         self.set(**fields)
         for field in self.region_fields:
-            self.add_region([block] if (block := fields.get(field.name)) else [])
+            for block in fields.get(field.name, ()) if isinstance(field, RegionListField) else [fields.get(field.name)]:
+                self.add_region([block] if block else [])
         if any(field.name in fields for field in self.result_fields):
             self._set_results(type_ for field in self.result_fields for type_ in field.as_tuple(fields.get(field.name)))
         else:

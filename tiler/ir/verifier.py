@@ -8,7 +8,7 @@ from typing import Any
 
 from tiler.errors import Location, TilerError, VerifyError, count
 from tiler.ir.core import Value
-from tiler.ir.fields import DYNAMIC, REQUIRED, MixedField, ValueField
+from tiler.ir.fields import DYNAMIC, REQUIRED, MixedField, RegionListField, ValueField
 from tiler.ir.op import Op, UnknownOp
 from tiler.ir.types import Type
 
@@ -112,8 +112,11 @@ def _describe(constraint: Any) -> str:
 
 
 def _check_regions(op: Op) -> None:
-    op.require(len(op.regions) == len(op.region_fields), f"has {count(len(op.region_fields), 'region')}")
-    for field, blocks in zip(op.region_fields, op.regions):
+    fields = op.region_fields
+    if fields and isinstance(fields[-1], RegionListField):
+        fields = fields[:-1] + fields[-1:] * (len(op.regions) - len(fields) + 1)
+    op.require(len(op.regions) == len(fields), f"has {count(len(fields), 'region')}")
+    for field, blocks in zip(fields, op.regions):
         op.require(blocks or field.optional, f"needs a block in its {field.name} region")
         if len(blocks) > 1:  # only branches, which are unknown ops, lead to a second block
             op.require(isinstance(blocks[0].last, UnknownOp), f"needs a single block in its {field.name} region")

@@ -35,6 +35,15 @@ def shows_terminator(block: Block) -> bool:
     return bool(block.terminator.operands or block.terminator.attrs)
 
 
+def keeps_sizes(body: Block, number: int, argument: Value, init: Value) -> bool:
+    """Whether what a loop yields for a carried value is an update of it. It is, while the body is being built."""
+    last = body.last
+    yielded: Value | None = last.operands[number] if last and last.is_terminator and last.operands else argument
+    while yielded is not None and yielded is not argument and yielded is not init:
+        yielded = yielded.op.tied_operand(yielded) if yielded.op else None
+    return yielded is not None
+
+
 class CarryingLoop(Loop):
     """A sequential loop whose body takes `inits` after the induction variable, and yields their next values."""
 
@@ -59,11 +68,7 @@ class CarryingLoop(Loop):
         if number < 0:
             return None
         argument, init = self.carried[number]
-        last = self.loop_body.last
-        yielded: Value | None = last.operands[number] if last and last.is_terminator and last.operands else argument
-        while yielded is not None and yielded is not argument and yielded is not init:
-            yielded = yielded.op.tied_operand(yielded) if yielded.op else None
-        return None if yielded is None else init
+        return init if keeps_sizes(self.loop_body, number, argument, init) else None
 
     def run_iterations(self, machine: Machine, iterations: range, convert: Any = int) -> list[Any]:
         body = self.loop_body
