@@ -163,7 +163,8 @@ def _define(name, type_, array):
     return [
         *lines,
         f"{name}_m = memref.alloc() : memref<{sizes}>",
-        f"bufferization.materialize_in_destination {name}_c in writable {name}_m : (tensor<{sizes}>, memref<{sizes}>) -> ()",
+        f"bufferization.materialize_in_destination {name}_c in writable {name}_m"
+        f" : (tensor<{sizes}>, memref<{sizes}>) -> ()",
         f"{name} = memref.cast {name}_m : memref<{sizes}> to {type_}",
     ]
 

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
 from tiler.dialects.indices import indices
 from tiler.dialects.slices import static_shape
 from tiler.dialects.tensor.shapes import Cast, Empty
 from tiler.dialects.tensor.slices import ExtractSlice, InsertSlice, ParallelInsertSlice
-from tiler.ir import REGISTRY, Box, Index, MemRefType, Rewriter, TensorType, Type, Value
+from tiler.ir import REGISTRY, Box, MemRefType, Rewriter, TensorType, Type, Value
 from tiler.ir.expr import Like
 
 
-def slice_fields(rewriter: Rewriter, box: Box) -> dict[str, list[Index]]:
+def slice_fields(rewriter: Rewriter, box: Box) -> dict[str, Any]:
     """The offsets, sizes and strides of a slice op."""
     offsets, sizes = indices(rewriter, box.offsets), indices(rewriter, box.sizes)
     return {"offsets": offsets, "sizes": sizes, "strides": [1] * len(sizes)}
@@ -54,9 +55,13 @@ def cast(rewriter: Rewriter, value: Value, type_: Type) -> Value:
 
 def derived_name(value: Value, role: str) -> str | None:
     """`A_tile` for `%A`, `%A_out` or `%A_tile`. None for a value that has no name worth keeping."""
+    stem = plain_name(value)
+    return None if stem.startswith("%") else f"{stem}_{role}"
+
+
+def plain_name(value: Value) -> str:
+    """`A` for `%A`, `%A_out` or `%A_tile`; `%3` for `%3`."""
     stem = (value.name or "").replace("#", "")
-    if not stem or stem[0].isdigit():
-        return None
-    while stem.endswith(("_tile", "_out", "_acc", "_next", "_cast")):
+    while stem[1:].endswith(("_tile", "_out", "_acc", "_next", "_cast")):
         stem = stem.rpartition("_")[0]
-    return f"{stem}_{role}"
+    return stem if stem and not stem[0].isdigit() else repr(value)

@@ -57,7 +57,7 @@ class Caller:
             )
         given = [convert(value, argument) for value, argument in zip(self.parameters, arguments)]
         self._separate(given)
-        packed = [np.require(each, requirements="CA") if isinstance(each, np.ndarray) else each for each in given]
+        packed = [np.require(each, requirements=["C", "A"]) if isinstance(each, np.ndarray) else each for each in given]
         try:
             results = engine(packed)
         finally:
@@ -86,7 +86,8 @@ class Caller:
             if other.index != position and isinstance(array, np.ndarray) and np.shares_memory(given[position], array):
                 if is_buffer(other):
                     raise RunError(
-                        f"the arrays for {self.parameters[position]} and {other} overlap, and @{self.name} writes the first.\n"
+                        f"the arrays for {self.parameters[position]} and {other} overlap, "
+                        f"and @{self.name} writes the first.\n"
                         "  Steps assume that distinct memref arguments do not overlap. Pass a copy of one."
                     )
                 given[other.index] = array.copy()

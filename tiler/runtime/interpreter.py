@@ -127,7 +127,8 @@ class Interpreter:
         self._loops.append(loop)
         self._watches += [watch] if watch else []
         try:
-            for loop.point in _points(ranges) if loop.total else ():
+            for point in _points(ranges) if loop.total else ():
+                loop.point = point
                 if watch:
                     watch.points.append(loop.point)
                 yield loop.point
@@ -147,8 +148,8 @@ class Interpreter:
         elements = math.prod(size or 1 for size in shape)
         if self._live_elements + elements > MAX_RUN_ELEMENTS:
             raise RunError(
-                f"an array of shape {tuple(shape)} would take the run past {MAX_RUN_ELEMENTS:,} elements, tiler's limit.\n"
-                "  Run a smaller instance. Steps and views work at any size."
+                f"an array of shape {tuple(shape)} would take the run past {MAX_RUN_ELEMENTS:,} "
+                "elements, tiler's limit.\n  Run a smaller instance. Steps and views work at any size."
             )
         array = np.zeros(shape, type_.dtype)
         if array.size >= _WORTH_COUNTING:

@@ -7,13 +7,14 @@ A format is the op's custom form after its name, spaced as it prints. In it:
                            a flag prints nothing, and is set by being in a group that is present
     type($field)           the types of an operand or result field
     signature              `(operand types) -> result types` of the whole op; `signature($a, $b)` for some operands
-    attr-dict              `{...}`, with the attributes that appear nowhere else; `attr-dict-keyword` for `attributes {...}`
+    attr-dict              `{...}`, with the attributes that appear nowhere else
+    attr-dict-keyword      the same, after the word `attributes`
     custom(name, $a, $b)   calls `cls.parse_name(parser, fields)` and `op.print_name(printer)`, which handle a and b
     {{ ... }}              optional: read if its first item is there, printed if any of its fields is set
     {{ ... || ... }}       optional clauses, in any order
 
 The styles of attribute are `integer`, `integers` (`[1, 2]`), `integer lists`, `keyword`, `angled` (`<keyword>`),
-`string`, `symbol`, `flag` and `attribute` (as in a dictionary). Result types that the format does not give are inferred.
+`string`, `symbol`, `flag` and `attribute` (as in a dictionary). Result types that it leaves out are inferred.
 """
 
 from __future__ import annotations
@@ -63,8 +64,14 @@ class Format:
         return _print_all(self.items, printer, op)
 
 
-@functools.cache
 def compile_format(cls: type[Op]) -> Format:
+    return _COMPILED.get(cls) or _COMPILED.setdefault(cls, _compile(cls))
+
+
+_COMPILED: dict[type[Op], Format] = {}
+
+
+def _compile(cls: type[Op]) -> Format:
     compiled = Format(cls)
     text = (cls.format or "").strip()
     pieces = iter(_PIECE.findall(text if text[:1] in "([<" else f" {text}"))

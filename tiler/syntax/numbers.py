@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ def read_number(text: str, type_: Type) -> IntegerAttr | FloatAttr:
     return FloatAttr.of(value, type_) if isinstance(type_, FloatType) else scalar_attr(value, type_)
 
 
-def _read_element(text: str, type_: Type) -> int | float | np.generic:
+def _read_element(text: str, type_: Type) -> Any:
     if isinstance(type_, FloatType):
         if _FLOAT.fullmatch(text):
             return float(text)

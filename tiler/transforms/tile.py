@@ -34,7 +34,9 @@ class Cut:
 
     @property
     def is_single(self) -> bool:
-        """Whether one tile certainly holds the whole loop."""
+        """Whether there is certainly at most one tile."""
+        if self.threads is not None:
+            return self.threads == 1
         return bounds.at_most(self.extent, self.size) or bounds.at_most(self.extent, 1)
 
     def range(self, counted: bool) -> Range:

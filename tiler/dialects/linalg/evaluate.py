@@ -147,7 +147,8 @@ class _Nest:
         if not all(expr.is_linear for expr in indexing.results):
             return None
         loops = self.in_order + self.at_once
-        first = array[(*(slice(expr.constant, None) for expr in indexing.results), ...)]
+        origin: list[Any] = [slice(expr.constant, None) for expr in indexing.results]
+        first = array[(*origin, ...)]
         strides = [sum(e.terms.get(Dim(n), 0) * s for e, s in zip(indexing.results, array.strides)) for n in loops]
         shape = [self.sizes[n] if n in indexing.used_dims or n in self.in_order else 1 for n in loops]
         raw = first.view(f"u{array.itemsize}")  # as_strided loses a dtype that is not NumPy's own

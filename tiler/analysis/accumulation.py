@@ -1,0 +1,68 @@
+"""Recognising updates that may happen in any order, such as `sum += term`."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from tiler.ir import Combiner, Op, Value
+
+
+class Accumulation(NamedTuple):
+    """Two updates of one `family` commute; up to floating-point rounding if it `rounds`."""
+
+    family: str
+    rounds: bool = False
+
+
+# Ops that are no `Combiner`, but act as one on the operand at this position.
+_ACTS_AS = {
+    ("arith.subf", 0): Accumulation("arith.addf", True),
+    ("arith.subi", 0): Accumulation("arith.addi"),
+    ("arith.divf", 0): Accumulation("arith.mulf", True),
+    ("math.fma", 2): Accumulation("arith.addf", True),
+    ("vector.fma", 2): Accumulation("arith.addf", True),
+}
+_WIDTH_CHANGES = ("arith.extf", "arith.truncf")
+
+
+def accumulation(old: Value, new: Value, sink: Op) -> Accumulation | None:
+    """How `new` accumulates onto `old`, if it does and only `sink` sees any of the running total."""
+    found: set[Accumulation] = set()
+    value = old
+    while value is not new:
+        link = _link(value)
+        if link is None:
+            return None
+        value, kind = link
+        found |= {kind} if kind else set()
+    return found.pop() if len(found) == 1 and new.users == {sink: 1} else None
+
+
+def _link(value: Value) -> tuple[Value, Accumulation | None] | None:
+    users = list(value.users)
+    if len(users) == 2:
+        return _compare_and_select(value, users)
+    if len(users) != 1 or value.users[users[0]] != 1 or users[0].block is not value.block:
+        return None
+    (op,) = users
+    if isinstance(op, Combiner):
+        return op.result, Accumulation(op.name, op.rounds)
+    if op.name in _WIDTH_CHANGES:
+        return op.result, None
+    kind = _ACTS_AS.get((op.name, op.operands.index(value)))
+    return (op.result, kind) if kind else None
+
+
+def _compare_and_select(value: Value, users: list[Op]) -> tuple[Value, Accumulation] | None:
+    """A min or max written as `select(cmp(old, term), old, term)`, where NaN terms cannot make the order matter."""
+    compare, select = sorted(users, key=lambda op: op.name)
+    if compare.name not in ("arith.cmpi", "arith.cmpf") or select.name != "arith.select":
+        return None
+    predicate = compare.properties["predicate"]
+    same_pair = set(compare.operands) == set(select.operands[1:]) and select.operands[0] is compare.result
+    if not same_pair or len(compare.result.users) != 1 or predicate[-2:] not in ("lt", "le", "gt", "ge"):
+        return None
+    if compare.name == "arith.cmpf" and select.operands[1 if predicate.startswith("u") else 2] is not value:
+        return None
+    takes_less = (predicate[-2] == "l") == (compare.operands[0] is select.operands[1])
+    return select.result, Accumulation(f"{compare.name} {predicate[0]} {'min' if takes_less else 'max'}")

@@ -1,0 +1,177 @@
+"""Whether two iterations can touch one element, decided exactly and with a witness."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from tiler.analysis.accesses import Access
+from tiler.analysis.accumulation import Accumulation
+from tiler.analysis.buffers import is_buffer, is_own_memory, may_overlap
+from tiler.analysis.solver import Solution, Undecided, Variable, equal, less, solve
+from tiler.dialects.parts import plain_name
+from tiler.ir import Dim, Expr, Loop, Op, SizeOf, Value, bounds
+from tiler.ir.expr import Atom
+
+Point = Sequence[Expr]
+Cases = Callable[[Point, Point], Iterable[list[Expr]]]
+"""Given two iterations, the ways in which the pair is of concern: each a list of constraints, as `solve` takes them."""
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """Two iterations that touch one element. The points are None where the solver could only not rule it out."""
+
+    first: Access
+    second: Access
+    first_point: tuple[int, ...] | None
+    second_point: tuple[int, ...] | None
+    element: tuple[int, ...] | None
+
+    @property
+    def accumulation(self) -> Accumulation | None:
+        """Set if both only accumulate onto the element, so that their order does not matter."""
+        return self.first.accumulation if self.first.accumulation == self.second.accumulation else None
+
+    @property
+    def place(self) -> str:
+        root = self.first.root if self.first.root and self.second.root else None
+        if root is None:
+            return f"memory, or the outside world, through {(self.second if self.first.root else self.first).op.name}"
+        name = plain_name(root.op.tied_operand(root) or root if root.op else root)
+        if self.element is None:
+            return f"an element of {name}"
+        return f"{name}[{', '.join(map(str, self.element))}]" if self.element else name
+
+    def describe(self, names: Sequence[str], second_names: Sequence[str] | None = None) -> str:
+        """`Iteration (i=0) writes X[1], and (i=1) then reads it.`"""
+        verbs = ["writes" if access.write else "reads" for access in (self.first, self.second)]
+        if self.first_point is None or self.second_point is None:
+            return f"One iteration {verbs[0]} {self.place}, and tiler cannot rule out that another {verbs[1]} it."
+        first, second = spell_point(names, self.first_point), spell_point(second_names or names, self.second_point)
+        maybe = "" if self.element is not None else "perhaps "
+        return f"Iteration {first} {verbs[0]} {self.place}, and {second} then {maybe}{verbs[1]} it."
+
+
+def spell_point(names: Sequence[str], point: Sequence[int]) -> str:
+    return f"({', '.join(f'{name}={index}' for name, index in zip(names, point))})"
+
+
+def find_conflict(
+    accesses: Sequence[Access],
+    variables: Sequence[Atom],
+    cases: Cases,
+    scopes: Sequence[Op],
+    second_accesses: Sequence[Access] | None = None,
+    second_variables: Sequence[Atom] | None = None,
+) -> Conflict | None:
+    """A pair of iterations in one of the `cases` that touch one element, which at least one of them writes.
+
+    A conflict between mere accumulations is returned only if there is no other. Values that are defined inside
+    `scopes` differ between the iterations; all others are the same for both.
+    """
+    mildest: Conflict | None = None
+    for first, second in itertools.product(accesses, accesses if second_accesses is None else second_accesses):
+        if not (first.write or second.write) or not _may_meet(first, second, scopes):
+            continue
+        mild = first.accumulation if first.accumulation == second.accumulation else None
+        if mild and mildest and (not mild.rounds or (mildest.accumulation and mildest.accumulation.rounds)):
+            continue
+        found = _Pair(first, second, scopes).find(variables, second_variables or variables, cases)
+        if found and not mild:
+            return found
+        mildest = found or mildest
+    return mildest
+
+
+def before(x: Point, y: Point) -> Iterator[list[Expr]]:
+    """The cases in which iteration `x` of a nest runs before `y`."""
+    for depth in range(len(x)):
+        if x[depth] != y[depth]:
+            yield [each for outer in zip(x[:depth], y) for each in equal(*outer)] + less(x[depth], y[depth])
+
+
+def reversed_by(order: Sequence[int]) -> Cases:
+    """The pairs that change places when loop `order[0]` becomes the outermost, and so on."""
+
+    def cases(x: Point, y: Point) -> Iterator[list[Expr]]:
+        afterwards = before([y[loop] for loop in order], [x[loop] for loop in order])
+        return (now + then for now, then in itertools.product(before(x, y), afterwards))
+
+    return cases
+
+
+def _may_meet(first: Access, second: Access, scopes: Sequence[Op]) -> bool:
+    a, b = first.root, second.root
+    for root in (a, b):
+        if root and is_buffer(root) and is_own_memory(root) and any(scope.defines(root) for scope in scopes):
+            return False  # each iteration allocates its own
+    if a is None or b is None:
+        return all(root is None or is_buffer(root) for root in (a, b))
+    return a is b or (is_buffer(a) and is_buffer(b) and may_overlap(a, b))
+
+
+class _Pair:
+    """The constraints on one execution of each of two accesses."""
+
+    def __init__(self, first: Access, second: Access, scopes: Sequence[Op]) -> None:
+        self.accesses, self.scopes = (first, second), scopes
+        self.constraints: list[Expr] = []
+        self.copies: dict[tuple[int, Atom], Atom] = {}
+
+    def find(self, first_variables: Sequence[Atom], second_variables: Sequence[Atom], cases: Cases) -> Conflict | None:
+        first, second = self.accesses
+        x = [self._instance(0, variable) for variable in first_variables]
+        y = [self._instance(1, variable) for variable in second_variables]
+        for side, access in enumerate(self.accesses):
+            domain = [self._instance(side, each) for each in access.domain]
+            self.constraints += domain
+            for loop in access.op.ancestors():
+                for variable in loop.induction_variables if isinstance(loop, Loop) else ():
+                    self._instance(side, variable)
+        element: list[Expr] | None = None
+        if first.root is second.root and first.indices is not None and second.indices is not None:
+            element = [self._instance(0, index) for index in first.indices]
+            for mine, theirs in zip(element, [self._instance(1, index) for index in second.indices]):
+                self.constraints += equal(mine, theirs)
+                # Saying so here lets `cases` skip, unasked, whatever needs the two to differ.
+                y = [a if (a, b) == (mine, theirs) else b for a, b in itertools.zip_longest(x, y) if b is not None]
+        undecided = False
+        for case in cases(x, y):
+            try:
+                solution = solve(self.constraints + [self._shared(each) for each in case])
+            except Undecided:
+                undecided = True
+                continue
+            if solution is not None:
+                at = None if element is None else _values(element, solution)
+                return Conflict(first, second, _values(x, solution), _values(y, solution), at)
+        return Conflict(first, second, None, None, None) if undecided else None
+
+    def _shared(self, expr: Expr) -> Expr:
+        return expr if all(isinstance(leaf, Variable) for leaf in expr.leaves()) else bounds.resolve(expr)
+
+    def _instance(self, side: int, item: Expr | Atom) -> Expr:
+        return bounds.resolve(item).map_leaves(lambda leaf: self._copy(side, leaf))
+
+    def _copy(self, side: int, leaf: Atom) -> Atom:
+        value = leaf.value if isinstance(leaf, SizeOf) else leaf
+        private = isinstance(value, Variable | Dim) or (
+            isinstance(value, Value) and any(scope.defines(value) for scope in self.scopes)
+        )
+        key = (side if private else 0, leaf)
+        if key not in self.copies:
+            copy = self.copies[key] = Variable() if private else leaf
+            facts = [Expr.of(copy)] if isinstance(leaf, SizeOf) else []
+            if span := bounds.range_of(leaf):
+                lower, upper, step = (self._instance(side, limit) for limit in span)
+                facts += [Expr.of(copy) - lower, *less(copy, upper)]
+                if step != 1:
+                    facts += [*equal(copy, lower + step * Variable()), step - 1]
+            self.constraints += facts
+        return self.copies[key]
+
+
+def _values(exprs: Sequence[Expr], solution: Solution) -> tuple[int, ...]:
+    return tuple(expr.evaluate(solution) for expr in exprs)

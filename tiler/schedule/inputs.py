@@ -1,0 +1,181 @@
+"""Example arguments: those that `with_inputs` gave, or else small awkward ones that fit the program."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tiler.analysis.example_sizes import choose_sizes
+from tiler.dialects.parts import plain_name
+from tiler.errors import RunError, count
+from tiler.ir import INDEX, FloatType, IntegerType, ShapedType, SizeOf, Type, UnrankedType, Value
+from tiler.ir.expr import Atom
+from tiler.ir.types import compatible
+from tiler.limits import MAX_RUN_ELEMENTS
+from tiler.runtime.arguments import convert, find_function
+from tiler.schedule.declare import method
+
+if TYPE_CHECKING:
+    from tiler.schedule.schedule import Schedule
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """For each parameter: an array, a scalar, a tuple for the shape of a random array, or None for a random scalar."""
+
+    function: str
+    parameters: tuple[Value, ...]
+    entries: tuple[Any, ...]
+    chosen: bool = False  # by tiler, for dynamic sizes that nobody gave
+
+    @property
+    def shapes(self) -> list[tuple[int, ...]]:
+        return [entry if isinstance(entry, tuple) else np.shape(entry) for entry in self.entries]
+
+    def arguments(self, seed: int = 0, positive: bool = False) -> list[Any]:
+        """Fresh arrays and scalars to call the function with."""
+        total = sum(int(np.prod(shape, dtype=object)) for shape in self.shapes)
+        if total > MAX_RUN_ELEMENTS:
+            raise RunError(
+                f"the arguments of @{self.function} have {total:,} elements, and a run may hold {MAX_RUN_ELEMENTS:,}.\n"
+                "  Run a smaller instance. Steps and views work at any size."
+            )
+        random = np.random.default_rng(seed)
+        return [
+            _random(random, parameter.type, entry, positive)
+            if entry is None or isinstance(entry, tuple)
+            else _copy(entry)
+            for parameter, entry in zip(self.parameters, self.entries)
+        ]
+
+    def describe(self) -> str:
+        """`A 13×11, n = 5`: the arrays and the indices."""
+        parts = [
+            f"{plain_name(parameter)} = {entry}"
+            if parameter.type == INDEX
+            else f"{plain_name(parameter)} {'×'.join(map(str, shape))}"
+            for parameter, entry, shape in zip(self.parameters, self.entries, self.shapes)
+            if shape or parameter.type == INDEX
+        ]
+        return ", ".join(parts)
+
+
+@method
+def with_inputs(self: Schedule, *arrays_or_shapes: Any, function: str | None = None) -> Schedule:
+    """The same schedule with example arguments, which the views, `check`, `simulate` and `benchmark` then use.
+
+    Give one for each parameter: an array, a shape such as `(37, 23)` for a random array, or a number for a scalar.
+    The IR does not change, and later steps keep the examples.
+
+    >>> s = tiler.Schedule(tiler.kernels.matmul(None, None, None)).with_inputs((37, 23), (23, 29), (37, 29))
+    >>> s.tile_to_for("linalg.matmul", [8, 16]).check()
+    check passed for @matmul on A 37×23, B 23×29, C 37×29: the same values exactly, no slice out of bounds, no race
+    """
+    entry = find_function(self._origin, function)
+    parameters = tuple(entry.blocks[0].args)
+    if len(arrays_or_shapes) != len(parameters):
+        wanted = ", ".join(f"{value}: {value.type}" for value in parameters)
+        raise RunError(
+            f"@{entry.sym_name} takes {count(len(parameters), 'argument')}, not {len(arrays_or_shapes)}: ({wanted})"
+        )
+    inputs = Inputs(entry.sym_name, parameters, tuple(map(_entry, parameters, arrays_or_shapes)))
+    if not any(True for _ in choose_sizes(entry, 0, _sizes(inputs, parameters))):
+        raise RunError(
+            f"these sizes do not fit together in @{entry.sym_name}: {inputs.describe()}.\n"
+            "  Axes that one loop runs over need the same size, and every index must stay in bounds."
+        )
+    return self._changed(_inputs=inputs)
+
+
+def given_sizes(schedule: Schedule) -> dict[Atom, int]:
+    """The sizes and indices that `with_inputs` gave, keyed by the arguments of the schedule's current module."""
+    inputs = schedule._inputs
+    return {} if inputs is None else sizes_in(schedule, inputs)
+
+
+def sizes_in(schedule: Schedule, inputs: Inputs) -> dict[Atom, int]:
+    return _sizes(inputs, tuple(find_function(schedule.module, inputs.function).blocks[0].args))
+
+
+def example(schedule: Schedule, function: str | None = None) -> Inputs:
+    """The inputs to measure or draw with. If they are `chosen`, tell the user which: see `Inputs.describe`."""
+    return next(examples(schedule, function))
+
+
+def examples(schedule: Schedule, function: str | None = None) -> Iterator[Inputs]:
+    """The given inputs; or else guesses, the likeliest to run first."""
+    given = schedule._inputs
+    if given is not None and function in (None, given.function):
+        yield given
+        return
+    entry = find_function(schedule._origin, function)
+    parameters = tuple(entry.blocks[0].args)
+    for value in parameters:
+        if isinstance(value.type, UnrankedType):
+            raise RunError(f"{value} has no rank, so tiler cannot choose an example.\n  Give one with with_inputs.")
+    sizes = None
+    for sizes in choose_sizes(entry, _largest_tile(schedule), {}):
+        entries = [
+            tuple(sizes.get(SizeOf(value, axis), size) for axis, size in enumerate(value.shape))
+            if isinstance(value.type, ShapedType)
+            else sizes.get(value)
+            for value in parameters
+        ]
+        yield Inputs(entry.sym_name, parameters, tuple(entries), bool(sizes))
+    if sizes is None:
+        raise RunError(f"tiler finds no sizes that fit @{entry.sym_name}.\n  Give some with with_inputs.")
+
+
+def _largest_tile(schedule: Schedule) -> int:
+    """The largest size that a step was given, which an example should exceed."""
+
+    def numbers(item: Any) -> Iterator[int]:
+        if isinstance(item, list | tuple | dict):
+            for each in item.values() if isinstance(item, dict) else item:
+                yield from numbers(each)
+        elif isinstance(item, int):
+            yield item
+
+    return max((n for step in schedule.history for n in numbers(step._call.arguments)), default=0)
+
+
+def _sizes(inputs: Inputs, parameters: tuple[Value, ...]) -> dict[Atom, int]:
+    sizes: dict[Atom, int] = {}
+    for value, entry, shape in zip(parameters, inputs.entries, inputs.shapes):
+        sizes |= {SizeOf(value, axis): size for axis, size in enumerate(shape)}
+        if value.type == INDEX:
+            sizes[value] = entry
+    return sizes
+
+
+def _entry(parameter: Value, given: Any) -> Any:
+    if not isinstance(given, tuple | list) or not isinstance(parameter.type, ShapedType | UnrankedType):
+        return _copy(convert(parameter, given))
+    whole = all(isinstance(size, int | np.integer) and size >= 0 for size in given)
+    if not whole or (isinstance(parameter.type, ShapedType) and not compatible(given, parameter.shape)):
+        raise RunError(f"{parameter} is a {parameter.type}, so it cannot have the shape {repr(given)[:80]}")
+    return tuple(map(int, given))
+
+
+def _copy(entry: Any) -> Any:
+    return entry.copy() if isinstance(entry, np.ndarray) else entry
+
+
+def _random(random: np.random.Generator, type_: Type, shape: tuple[int, ...] | None, positive: bool) -> Any:
+    """Small and never zero, so that sums stay finite and divisions are defined."""
+    element = type_.element_type
+    if element == INDEX or element.dtype == bool:
+        choices = np.arange(2)
+    else:
+        signed = not positive and not (isinstance(element, IntegerType) and (element.sign == "u" or element.width < 4))
+        magnitudes = (
+            np.arange(1, 33) / 16
+            if isinstance(element, FloatType)
+            else np.arange(1, min(8, 2 ** (getattr(element, "width", 8) - 1)))
+        )
+        choices = np.concatenate([magnitudes, -magnitudes] if signed else [magnitudes])
+    picked = choices.astype(element.dtype)[random.integers(len(choices), size=shape, dtype=np.uint8)]
+    return picked if shape is None else np.asarray(picked)
