@@ -1,0 +1,70 @@
+"""The memory behind a memref at run time."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tiler.dialects.subscripts import check_subscripts
+from tiler.errors import RunError
+from tiler.ir import Machine, MemRefType, Op, UnrankedType, Value
+
+ANY_MEMREF = (MemRefType, UnrankedType)
+_FREED = "freed buffers"
+
+
+def require_memrefs(op: Op, *values: Value) -> None:
+    """`ANY_MEMREF` lets an unranked tensor through."""
+    for value in values:
+        op.require(getattr(value.type, "keyword", "memref") == "memref", f"needs a memref, not {value.type}")
+
+
+def memref_type(value: Value) -> MemRefType:
+    assert isinstance(value.type, MemRefType)
+    return value.type
+
+
+def allocation_of(array: np.ndarray) -> np.ndarray:
+    """The array that owns the memory of a view."""
+    holder: Any = array
+    while (holder := getattr(holder, "base", None)) is not None:
+        if isinstance(holder, np.ndarray):
+            array = holder
+    return array
+
+
+def free(machine: Machine, array: np.ndarray, of: Value) -> None:
+    check_alive(machine, array, of)
+    if array.base is None:  # else it may be one of several arguments that the caller cut from one array
+        machine.state.setdefault(_FREED, weakref.WeakValueDictionary())[id(array)] = array
+
+
+def check_alive(machine: Machine, array: np.ndarray, of: Value) -> None:
+    freed = machine.state.get(_FREED)
+    if freed and id(allocation_of(array)) in freed:
+        raise RunError(f"the memory of {of} has already been deallocated")
+
+
+def element_view(machine: Machine, of: Value, subscripts: Sequence[int], write: bool = False) -> np.ndarray:
+    """One element as an array of rank 0, checked and reported as an access."""
+    array = machine[of]
+    check_subscripts(of, array, subscripts)
+    element = array[(*subscripts, ...)]
+    machine.touch(element, of, write)
+    return element
+
+
+def base_of(machine: Machine, value: Value) -> np.ndarray:
+    """The flat memory from which the offset of a memref counts."""
+    origin = value
+    while origin.op and origin.op.name != "memref.view" and (source := origin.op.viewed_buffer(origin)):
+        origin = source
+    array = machine[origin]
+    memory = allocation_of(array).ravel("K").view(np.uint8)
+    layout = origin.type.strided if isinstance(origin.type, MemRefType) else None
+    if layout is not None and layout.offset == 0:
+        memory = memory[array.ctypes.data - memory.ctypes.data :]
+    return memory[: memory.size - memory.size % array.itemsize].view(array.dtype)
