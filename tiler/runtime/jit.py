@@ -1,0 +1,59 @@
+"""LLVM IR text to machine code for this computer, through llvmlite."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+
+import llvmlite.binding as llvm
+
+
+def target_machine() -> llvm.TargetMachine:
+    """A new one each time, because an execution engine takes ownership of it."""
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    return target.create_target_machine(llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), jit=True)
+
+
+@functools.cache
+def host_features() -> frozenset[str]:
+    return frozenset(name for name, present in llvm.get_host_cpu_features().items() if present)
+
+
+class MachineCode:
+    """An optimised, loaded module. Its functions can be called for as long as this object lives.
+
+    The text may call the C library, and the functions whose addresses `imports` gives. LLVM neither vectorizes nor
+    unrolls, so the loops and the vectors of the machine code are those of the text.
+    """
+
+    def __init__(self, text: str, imports: Mapping[str, int] | None = None) -> None:
+        for name, address in (imports or {}).items():
+            llvm.add_symbol(name, address)
+        machine = target_machine()
+        # A context of its own returns the module's types and constants to the system along with the code.
+        self._context = llvm.create_context()
+        self._module = module = llvm.parse_assembly(text, self._context)
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.verify()
+        tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+        tuning.loop_vectorization = tuning.slp_vectorization = False
+        tuning.loop_unrolling = tuning.loop_interleaving = False
+        passes = llvm.create_pass_builder(machine, tuning)
+        passes.getModulePassManager().run(module, passes)
+        self.llvm_ir = str(module)  # taken now, since generating code rewrites the module
+        self._engine = llvm.create_mcjit_compiler(module, machine)
+        self._engine.finalize_object()
+
+    def address(self, function: str) -> int:
+        return self._engine.get_function_address(function)
+
+    @functools.cached_property
+    def assembly(self) -> str:
+        with llvm.create_context() as context, llvm.parse_assembly(self.llvm_ir, context) as module:
+            return target_machine().emit_assembly(module)
+
+    def __del__(self) -> None:
+        if hasattr(self, "_engine"):
+            self._engine.close()  # it must go before its context does
