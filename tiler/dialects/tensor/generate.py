@@ -1,0 +1,60 @@
+"""`tensor.generate`: a tensor whose elements a region computes from their indices."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tiler.dialects.slices import dynamic_size, fill_shape
+from tiler.ir import INDEX, Expr, Machine, Op, TensorType, Value
+from tiler.ir.fields import operand, operands, region, result
+
+
+class Generate(Op, name="tensor.generate"):
+    sizes = operands(INDEX)
+    output = result(TensorType)
+    body = region("tensor.yield")
+    format = "$sizes $body attr-dict : type($output)"
+    pure = fresh = True
+
+    def verify(self) -> None:
+        self.require(len(self.sizes) == self.output.shape.count(None), "needs one operand for each '?' of its type")
+        verify_element_body(self)
+
+    def size_expr(self, result: Value, axis: int) -> Expr:
+        return dynamic_size(result.shaped, self.sizes, axis)
+
+    def run(self, machine: Machine, *sizes: int) -> Any:
+        array = machine.allocate(fill_shape(self.output.shaped, sizes), self.output.type)
+        compute_elements(self, machine, array, tuple(slice(0, size) for size in array.shape))
+        return array
+
+
+class Yield(Op, name="tensor.yield"):
+    value = operand()
+    format = "$value attr-dict : type($value)"
+    is_terminator = pure = True
+    parents = ("tensor.generate", "tensor.pad")
+
+
+def verify_element_body(op: Op) -> None:
+    """The op's region takes the indices of an element of its result, and yields that element."""
+    (body,) = op.blocks
+    op.require_types("its block arguments", body.args, "the axes of its result", [INDEX] * op.result.rank)
+    op.require_types("what it yields", body.yielded, "the element of its result", [op.result.type.element_type])
+
+
+def compute_elements(op: Op, machine: Machine, array: np.ndarray, part: tuple[slice, ...]) -> None:
+    """Set a part of the array to what the op's region yields."""
+    (body,) = op.blocks
+    ranges = [range(each.start, each.stop) for each in part]
+    if not all(ranges):
+        return
+    inner = body.ops[:-1]
+    if all(each.broadcasts and not each.may_fail for each in inner):
+        lanes = np.ix_(*(np.arange(each.start, each.stop) for each in part))
+        (array[part],) = machine.run_block(body, lanes)
+    else:
+        for point in machine.iterate([argument.name or "index" for argument in body.args], ranges):
+            (array[point],) = machine.run_block(body, point)
