@@ -8,6 +8,8 @@ MAX_NESTING = 128
 MAX_RANK = 32
 MAX_RUN_ELEMENTS = 2**28
 MAX_STEP_OPS = 200_000
+MAX_SCRIPT_OPS = 50_000
+MAX_SCRIPT_STEPS = 2_000
 
 # The parser, the printer and the interpreter each spend a dozen Python frames on a level of nesting.
 sys.setrecursionlimit(max(sys.getrecursionlimit(), 32 * MAX_NESTING))

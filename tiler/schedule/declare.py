@@ -22,11 +22,11 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 import numpy as np
 
 from tiler.errors import TransformError, VerifyError, did_you_mean, located
-from tiler.ir import Loop, Op, Value
+from tiler.ir import Op, Value
 from tiler.ir.fields import OperandField
 from tiler.ir.module import with_root
 from tiler.ir.verifier import verify_dominance, verify_ops
-from tiler.schedule.records import Call, Handle, Step, ValueRef, summarize
+from tiler.schedule.records import Call, Handle, Step, ValueRef, label_of, summarize
 from tiler.schedule.run import Run
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ class Declaration:
             for name, value in given.items():
                 if isinstance(value, str) and (name == "target" or isinstance(declared.get(name), OperandField)):
                     given[name] = schedule.match(value)
-            fields = {name: value for name, value in given.items() if name in declared}
+            fields = {name: given[parameter_of(name)] for name in declared if parameter_of(name) in given}
             call = Call(self.name, given, self.op_class, fields, script_op=script_op)
             run = Run(schedule, call, self.changes)
             bound = self.signature.bind_partial(run)
@@ -111,6 +111,11 @@ def method(function: F) -> F:
     """Make a plain function of a schedule a `Schedule` method."""
     METHODS[function.__name__] = function
     return function
+
+
+def parameter_of(field: str) -> str:
+    """A field ends in an underscore where `Op` has a use of its own for the parameter's name."""
+    return field.removesuffix("_")
 
 
 def _declare(declaration: Declaration) -> Any:
@@ -185,8 +190,7 @@ def _handle(run: Run, schedule: Schedule, name: str, made: list[Any]) -> Handle:
     made = [item for item in made if not (isinstance(item, Op) and run.rewriter.is_erased(item))]
     declared = str(getattr(run.call.op_class, "handle_types", {}).get(name))
     if isinstance(made[0], Op) if made else "param" not in declared and "value" not in declared:
-        labels = (f"{op.name} ({', '.join(op.loop_names)})" if isinstance(op, Loop) else op.name for op in made)
-        return Handle("op", tuple(op.id for op in made), tuple(labels), schedule, run.call)
+        return Handle("op", tuple(op.id for op in made), tuple(map(label_of, made)), schedule, run.call)
     if isinstance(made[0], Value) if made else "value" in declared:
         return Handle("value", tuple(map(ValueRef.to, made)), tuple(map(str, made)), schedule, run.call)
     return Handle("param", tuple(made), tuple(map(str, made)), schedule, run.call)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tiler.errors import Location, TransformError, count
-from tiler.ir import Op, Value
+from tiler.ir import Loop, Op, Value
 
 if TYPE_CHECKING:
     from tiler.schedule.schedule import Schedule
@@ -55,6 +55,14 @@ class Handle:
     def __iter__(self) -> Iterator[Handle]:
         return (self[position] for position in range(len(self)))
 
+    def _op_id(self, item: Any) -> int | None:
+        return None if self._kind == "param" else item if self._kind == "op" else item.op
+
+    def _remaining(self, schedule: Schedule) -> list[tuple[Any, str]]:
+        """The items, with their labels, whose ops `schedule` still has."""
+        pairs = zip(self._items, self._labels)
+        return [pair for pair in pairs if self._kind == "param" or self._op_id(pair[0]) in schedule._ops_by_id]
+
     def __repr__(self) -> str:
         shown = ", ".join(self._labels[:8]) + (f", and {len(self) - 8} more" if len(self) > 8 else "")
         return f"<handle to {shown or 'nothing'}>"
@@ -93,6 +101,10 @@ class Step:
 
     def __repr__(self) -> str:
         return self._summary + "".join(f"  # {note}" for note in self.notes)
+
+
+def label_of(op: Op) -> str:
+    return f"{op.name} ({', '.join(op.loop_names)})" if isinstance(op, Loop) else op.name
 
 
 def summarize(method: str, arguments: Mapping[str, Any]) -> str:

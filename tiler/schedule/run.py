@@ -71,7 +71,7 @@ class Run(Context):
 
     def contents(self, handle: Handle) -> list[Any]:
         """The ops, values or parameters, whichever the handle holds."""
-        read: Any = {"op": self.ops, "value": self.values, "param": self.params}[handle._kind]
+        read: Any = {"op": self.ops, "value": self.values, "param": self.params}[getattr(handle, "_kind", "op")]
         return read(handle)
 
     def _live(self, handle: Any, kind: str) -> list[Any]:

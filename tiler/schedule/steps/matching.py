@@ -2,18 +2,167 @@
 
 from __future__ import annotations
 
-from tiler.dialects.transform.matching import Match
-from tiler.errors import TransformError, did_you_mean
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from tiler.dialects.linalg.structured import Structured
+from tiler.dialects.transform.matching import Match, MergeHandles, Select
+from tiler.dialects.transform.structure import payload_ops
+from tiler.errors import TransformError, count, did_you_mean
+from tiler.ir import Attribute, DictAttr, Loop, Op, Tileable
+from tiler.limits import MAX_STEP_OPS
 from tiler.schedule.declare import Results, query
+from tiler.schedule.plain import plain
+from tiler.schedule.records import Handle, summarize
 from tiler.schedule.run import Run, Target
+
+_INTERFACES: dict[str, Callable[[Op], bool]] = {
+    "LinalgOp": lambda op: isinstance(op, Structured),
+    "TilingInterface": lambda op: isinstance(op, Tileable),
+    "LoopLikeInterface": lambda op: isinstance(op, Loop) or op.name == "scf.while",
+}
+_ANY_VALUE = object()
 
 
 @query(Match)
-def match(run: Run, name: str, *, inside: Target | None = None) -> Results:
-    """A handle to the ops with this name."""
-    scopes = [run.root] if inside is None else run.ops(inside)
-    ops = [op for scope in scopes for op in scope.walk(post_order=True)]
-    found = [op for op in ops if op.name == name]
+def match(
+    run: Run,
+    name: str | Sequence[str] | None = None,
+    *,
+    attributes: str | Sequence[str] | Mapping[str, Any] | None = None,
+    interface: str | None = None,
+    result_type: str | None = None,
+    operand_types: Sequence[str] | None = None,
+    inside: Target | None = None,
+) -> Results:
+    """A handle to the ops that pass every filter given, in the order of the text, but inner ops before outer ones.
+
+    `name` is an op name or a list of them. `attributes` names attributes that an op must have, or is a dict of their
+    values. `interface` is "LinalgOp", "TilingInterface" or "LoopLikeInterface". `result_type` and `operand_types` are
+    types as MLIR spells them; one operand type stands for all operands. `inside` keeps the search to the ops of another
+    handle and what they hold. If nothing matches, the error gives the nearest names.
+
+    >>> s = tiler.Schedule(tiler.kernels.matmul(8, 8, 8)).tile_to_for("linalg.matmul", [4, 4])
+    >>> s.match("scf.for")
+    <handle to scf.for (j0), scf.for (i0)>
+    >>> s.match(interface="LinalgOp", inside=s.loops[0])
+    <handle to linalg.matmul>
+    """
+    scopes = [run.root] if inside is None else [run.one(inside)] if run.in_script else run.ops(inside)
+    candidates = found = list(dict.fromkeys(op for scope in scopes for op in payload_ops(scope)))
+    names, wanted = _strings(name, "name"), _wanted_attributes(attributes)
+    if name is not None:
+        found = [op for op in found if op.name in names]
+        run.export(name_=names)
+    if interface is not None:
+        if not isinstance(interface, str) or interface not in _INTERFACES:
+            raise TransformError(f"there is no interface {interface!r}.\n  Use one of {', '.join(_INTERFACES)}.")
+        found = list(filter(_INTERFACES[interface], found))
+    if wanted:
+        found = [op for op in found if _has_attributes(op, wanted)]
+    if result_type is not None:
+        found = [op for op in found if _spelt(op.result_types) == _spelt([result_type])]
+    if operand_types is not None:
+        types = _spelt(operand_types if isinstance(operand_types, list) else [operand_types])
+        found = [op for op in found if _has_operand_types(op, types)]
     if not found:
-        raise TransformError(f"no op is named {name}.{did_you_mean(name, (op.name for op in ops))}")
+        _report_no_match(run, names, wanted, candidates)
+    elif not run.in_script:
+        _export_filters(run, found, wanted, len(scopes))
     return {"matched": found}
+
+
+def _strings(given: Any, what: str) -> list[str]:
+    items = [] if given is None else given if isinstance(given, list) else [given]
+    if not all(isinstance(item, str) for item in items):
+        raise TransformError(f"match needs a str or a list of them as its {what}, not {given!r}")
+    return items
+
+
+def _wanted_attributes(given: Any) -> dict[str, Any]:
+    if isinstance(given, DictAttr | Mapping):
+        return dict(given.items if isinstance(given, DictAttr) else given)
+    return dict.fromkeys(_strings(given, "attributes"), _ANY_VALUE)
+
+
+def _has_attributes(op: Op, wanted: Mapping[str, Any]) -> bool:
+    def fits(own: Attribute, value: Any) -> bool:
+        return value is _ANY_VALUE or value == (own if isinstance(value, Attribute) else plain(own))
+
+    own = op.all_attributes()
+    return all(key in own and fits(own[key], value) for key, value in wanted.items())
+
+
+def _spelt(types: Sequence[Any]) -> list[str]:
+    return ["".join(str(type_).split()) for type_ in types]
+
+
+def _has_operand_types(op: Op, types: list[str]) -> bool:
+    own = _spelt([value.type for value in op.operands])
+    return own == (types * len(own) if len(types) == 1 else types)
+
+
+def _report_no_match(run: Run, names: list[str], wanted: Mapping[str, Any], candidates: list[Op]) -> None:
+    present = sorted({op.name for op in candidates})
+    keys = {key for op in candidates for key in op.all_attributes()}
+    hint = "".join(_nearest_ops(name, present) for name in names if name not in present)
+    hint += "".join(did_you_mean(str(key), keys) for key in wanted if key not in keys)
+    if list(run.call.arguments) == ["name"]:
+        message = f"no op is named {' or '.join(names)}.{hint}"
+    else:
+        message = f"no op fits {summarize('match', run.call.arguments)}.{hint}"
+    if not run.in_script:
+        raise TransformError(f"{message}\n  The ops here are {', '.join(present[:40])}.")
+    run.warn(f"{message} The handle is empty.")
+
+
+def _nearest_ops(name: str, present: list[str]) -> str:
+    """A name without its dialect is a likelier slip than a misspelling."""
+    completed = [full for full in present if full.endswith(f".{name}")]
+    return f" Did you mean {' or '.join(completed)}?" if completed else did_you_mean(name, present)
+
+
+def _export_filters(run: Run, found: list[Op], wanted: Mapping[str, Any], scopes: int) -> None:
+    """MLIR compares attributes and types exactly, so take them from what matched."""
+    exact = {DictAttr.of({key: op.all_attributes()[key] for key in wanted}) for op in found} if wanted else {None}
+    filters = run.call.arguments.keys() & {"name", "interface", "attributes"}
+    if len(exact) > 1 or scopes > 1 or not filters or "operand_types" in run.call.arguments:
+        run.cannot_export()
+    else:
+        typed = "result_type" in run.call.arguments
+        run.export(attributes=exact.pop(), result_type=found[0].result.type if typed else None)
+
+
+@query(Select)
+def select(run: Run, target: Target, op_name: str) -> Results:
+    """A handle to those ops of `target` that have this name. Unlike `match`, it does not look inside them.
+
+    >>> s = tiler.Schedule(tiler.kernels.matmul(8, 8, 8))
+    >>> s.select(s.match(["func.func", "linalg.matmul"]), "func.func")
+    <handle to func.func>
+    """
+    ops = run.ops(target)
+    selected = [op for op in ops if op.name == op_name]
+    if not selected and not run.in_script:
+        hint = did_you_mean(str(op_name), (op.name for op in ops))
+        raise TransformError(f"{target} holds no op named {op_name}.{hint}")
+    return {"selected": selected}
+
+
+@query(MergeHandles)
+def merge_handles(run: Run, handles: Sequence[Handle], deduplicate: bool = False) -> Results:
+    """One handle to all that `handles` point at, in order. With `deduplicate`, each appears once.
+
+    The reverse is `handle[i]`, which a script spells `transform.split_handle`.
+
+    >>> s = tiler.Schedule(tiler.kernels.matmul(8, 8, 8)).tile_to_for("linalg.matmul", [4, 4])
+    >>> s.merge_handles(s.loops)
+    <handle to scf.for (i0), scf.for (j0)>
+    """
+    listed = isinstance(handles, list) and all(isinstance(handle, Handle) for handle in handles)
+    if not listed or len({handle._kind for handle in handles}) != 1:
+        raise TransformError(f"merge_handles needs a list of handles of one kind, not {handles!r}")
+    if (total := sum(map(len, handles))) > MAX_STEP_OPS:
+        raise TransformError(f"this handle would hold {count(total, 'item')}; tiler's limit is {MAX_STEP_OPS:,}")
+    items = [item for handle in handles for item in run.contents(handle)]
+    return {"merged": list(dict.fromkeys(items)) if deduplicate else items}

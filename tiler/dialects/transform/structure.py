@@ -1,0 +1,146 @@
+"""Transform ops that hold, call and repeat other transform ops."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tiler.dialects.builtin import ModuleOp, lookup_symbol
+from tiler.dialects.func import FunctionLike
+from tiler.dialects.transform.base import TransformOp
+from tiler.ir import I32, Block, Op, kinds
+from tiler.ir.fields import (
+    attribute,
+    flag,
+    operands,
+    optional_attribute,
+    optional_operand,
+    optional_region,
+    region,
+    results,
+)
+from tiler.syntax import Parser, Printer
+
+ENTRY_POINT = "__transform_main"
+HOLDS_SEQUENCES = "transform.with_named_sequence"
+
+_FAILURES = kinds.integer_enum(("propagate", "suppress"), I32, first=1)
+
+
+class Yield(TransformOp, name="transform.yield"):
+    handles = operands()
+    format = "{{$handles}} attr-dict {{: type($handles)}}"
+    is_terminator = True
+
+
+class NamedSequence(FunctionLike, name="transform.named_sequence"):
+    body = optional_region("transform.yield")
+
+    def verify(self) -> None:
+        super().verify()
+        if self.body:
+            self.require_types("what it yields", self.body.yielded, "its results", self.function_type.outputs)
+
+
+class _Container(TransformOp):
+    """Its body ends in a yield of its results, which may be left out if there are none."""
+
+    outputs = results()
+    body = region("transform.yield")
+
+    def complete(self) -> None:
+        if not isinstance(self.body.last, Yield):
+            self.body.insert(Yield())
+
+    def verify(self) -> None:
+        super().verify()
+        self.require_types("what it yields", self.body.yielded, "its results", self.result_types)
+        if self.operands:
+            self.require_types("its block arguments", self.body.args, "its operands", [v.type for v in self.operands])
+
+
+class Sequence(_Container, name="transform.sequence"):
+    root = optional_operand()
+    extra_bindings = operands()
+    failures = attribute(_FAILURES, key="failure_propagation_mode")
+    format = (
+        "custom(bindings, $root, $extra_bindings) {{-> type($outputs)}} failures($failures) attr-dict-keyword $body"
+    )
+    default_dialect = "transform"
+
+    @classmethod
+    def parse_bindings(cls, parser: Parser, fields: dict[str, Any]) -> None:
+        if handles := parser.operands():
+            parser.expect(":")
+            bracketed = parser.accept("(")
+            parser.types_of(handles)
+            if bracketed:
+                parser.expect(")")
+            fields["root"], *fields["extra_bindings"] = handles
+
+    def print_bindings(self, printer: Printer) -> str:
+        if self.extra_bindings:
+            return f"{printer.values(self.operands)} : ({printer.types(self.operands)})"
+        return printer.typed(self.operands)
+
+    def verify(self) -> None:
+        super().verify()
+        self.require(self.body.args, "needs a block argument, for the handle to the payload")
+        self.require(self.root or not self.enclosing(Sequence), "needs an operand, since it is inside another sequence")
+
+
+class Foreach(_Container, name="transform.foreach"):
+    targets = operands()
+    with_zip_shortest = flag()
+    format = (
+        "$targets {{with_zip_shortest $with_zip_shortest}} : type($targets) {{-> type($outputs)}} $body attr-dict"
+    )
+
+    def verify(self) -> None:
+        super().verify()
+        self.require(self.targets, "needs a handle to go through")
+
+
+class Include(TransformOp, name="transform.include"):
+    handles = operands()
+    callee = attribute(kinds.SYMBOL, key="target")
+    failures = attribute(_FAILURES, key="failure_propagation_mode")
+    arg_attrs = optional_attribute(kinds.ARRAY)
+    res_attrs = optional_attribute(kinds.ARRAY)
+    outputs = results()
+    format = "$callee failures($failures) ($handles) attr-dict : signature"
+
+    @property
+    def sequence(self) -> NamedSequence:
+        found = lookup_symbol(self, self.callee)
+        self.require(isinstance(found, NamedSequence), f"names @{self.callee}, but there is no such named sequence")
+        assert isinstance(found, NamedSequence)
+        return found
+
+    def verify(self) -> None:
+        super().verify()
+        signature = self.sequence.function_type
+        self.require_types("its operands", self.handles, f"the arguments of @{self.callee}", signature.inputs)
+        self.require(len(self.outputs) == len(signature.outputs), f"needs as many results as @{self.callee} has")
+
+
+def is_script(op: Op) -> bool:
+    """Whether this is a transform op, or an inner module that holds nothing else."""
+    if isinstance(op, ModuleOp) and op.parent is not None:
+        return (op.body.first is not None or HOLDS_SEQUENCES in op.attrs) and all(map(is_script, op.body))
+    return op.dialect == "transform"
+
+
+def payload_ops(scope: Op) -> list[Op]:
+    """`scope` and all inside it but scripts, each op after its contents: the order in which MLIR matches."""
+    found: list[Op] = []
+
+    def visit(block: Block) -> None:
+        for op in block:
+            if not is_script(op):
+                for inner in op.blocks:
+                    visit(inner)
+                found.append(op)
+
+    for block in scope.blocks:
+        visit(block)
+    return [*found, scope]

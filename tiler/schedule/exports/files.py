@@ -1,0 +1,80 @@
+"""Exports as files."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tiler.errors import TilerError, did_you_mean
+from tiler.schedule.declare import method
+from tiler.schedule.exports.payload import to_mlir
+from tiler.schedule.exports.python import to_python
+from tiler.schedule.exports.script import to_script
+
+if TYPE_CHECKING:
+    from tiler.schedule.schedule import Schedule
+
+_EXPORTS: dict[str, Callable[[Schedule, Path], str]] = {
+    "mlir": lambda schedule, path: to_mlir(schedule),
+    "python": lambda schedule, path: to_python(schedule),
+    "script": lambda schedule, path: to_script(schedule, payload=True),
+}
+_BY_SUFFIX = {".mlir": "mlir", ".py": "python"}
+
+
+@method
+def save(self: Schedule, path: str | os.PathLike[str], what: str | None = None) -> None:
+    """Write an export to a file. If that fails, a file that was there stays whole.
+
+    A `.mlir` file gets `to_mlir()` and a `.py` file gets `to_python()`. `what` overrides the suffix: "mlir", "python",
+    "script" for `to_script(payload=True)`, or "runnable" for the program with a `main` that runs it on the schedule's
+    inputs and prints the results, headed by the commands that run it.
+
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     tiler.Schedule(tiler.kernels.matmul(8, 8, 8)).save(f"{folder}/matmul.mlir")
+    ...     "linalg.matmul" in pathlib.Path(folder, "matmul.mlir").read_text()
+    True
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise TilerError(f"save needs a path, not {type(path).__name__}")
+    file = Path(path)
+    kind = _BY_SUFFIX.get(file.suffix.lower()) if what is None else what
+    if not isinstance(kind, str) or kind not in _EXPORTS:
+        problem = f"the name {file.name} does not say what to save" if what is None else f"there is no export {what!r}"
+        raise TilerError(
+            f"{problem}.{did_you_mean(str(what), _EXPORTS)}\n"
+            f"  End the name in .mlir or .py, or pass what= one of {', '.join(map(repr, _EXPORTS))}."
+        )
+    write_whole(file, _EXPORTS[kind](self, file).encode("utf-8", "surrogateescape"))
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """Write all of `data` or nothing. A file that is there keeps its mode, and a link to it stays a link."""
+    try:
+        path = path.expanduser()
+        if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
+            path.write_bytes(data)
+        else:
+            _replace(Path(os.path.realpath(path)), data)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise TilerError(f"cannot write {path}: {getattr(error, 'strerror', error)}") from None
+
+
+def _replace(target: Path, data: bytes) -> None:
+    draft = target.with_name(f".tiler-{secrets.token_hex(8)}")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                target.open("ab").close()  # a read-only file stays as it is
+                shutil.copymode(target, draft)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
