@@ -78,6 +78,7 @@ class Call:
     fields: dict[str, Any]  # of the transform op, with handles for operands
     results: dict[str, Handle | tuple[Handle, ...]] = field(default_factory=dict)
     script_op: Op | None = None  # the line of a script that it came from
+    preparation: type[Op] | None = None  # the op that a script passes the target through first
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -127,6 +127,10 @@ class Run(Context):
             self.call.fields = {name: value for name, value in self.call.arguments.items() if name in op_class.fields}
         self.call.fields.update(fields)
 
+    def export_first(self, op_class: type[Op]) -> None:
+        """Say that a script first passes the target through this op, which has one operand and one result."""
+        self.call.preparation = op_class
+
     def cannot_export(self) -> None:
         """Say that MLIR 22 has no transform op for this call."""
         self.call.op_class = None

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from tiler.dialects.builtin import symbol_name
 from tiler.dialects.text import parse_named
-from tiler.dialects.transform import remarks, structure
+from tiler.dialects.transform import cleanup, remarks, structure
 from tiler.dialects.transform.matching import Cast, SplitHandle
 from tiler.errors import TilerWarning, TransformError, UnsupportedError, count, located
 from tiler.ir import Block, IntegerAttr, Module, Op, Type, UnknownOp, Value, root_of
@@ -24,8 +24,6 @@ from tiler.syntax import print_op
 
 if TYPE_CHECKING:
     from tiler.schedule.schedule import Schedule
-
-PATTERN_PREFIX = "transform.apply_patterns."
 
 _Scope = dict[Value, Handle | Op]  # a handle, or the op that consumed it
 
@@ -178,7 +176,9 @@ class _Interpreter:
         if callee.body is None:
             raise TransformError(f"@{op.callee} is declared here, but has no body")
         if callee in self.included:
-            raise TransformError(f"@{op.callee} includes itself, and a script may not recurse.\n  Use transform.foreach.")
+            raise TransformError(
+                f"@{op.callee} includes itself, and a script may not recurse.\n  Use transform.foreach."
+            )
         self.included.append(callee)
         try:
             return self.block(callee.body, handles, {}, op.failures)
@@ -221,7 +221,9 @@ class _Interpreter:
             made = call.results.get(field.name, ())
             group, values = made if isinstance(made, tuple) else (made,), field.values(op)
             if group and values and len(group) != len(values):
-                raise TransformError(f"{op.name} gives {count(len(group), 'handle')} as {field.name}, not {len(values)}")
+                raise TransformError(
+                    f"{op.name} gives {count(len(group), 'handle')} as {field.name}, not {len(values)}"
+                )
             handles += group if group and values else [self.gather(value, []) for value in values]
         return handles
 
@@ -235,7 +237,7 @@ def _arguments(op: Op, declaration: Declaration, given: dict[Value, Handle]) -> 
         value, parameter = field.read(op), parameters.get(parameter_of(name))
         is_set = field.key in op.properties if isinstance(field, AttributeField) else value not in (None, ())
         if isinstance(field, RegionField):
-            value = [_pattern(inner) for inner in value or ()]
+            value = _patterns(value)
         elif isinstance(field, OperandField):
             value = [given.get(item, item) for item in value] if field.arity == "many" else given.get(value)
         if parameter is None:
@@ -253,12 +255,10 @@ def _overrides_default(mlir_default: Any, parameter: inspect.Parameter) -> bool:
     return parameter.default is not None and mlir_default not in (None, (), [], parameter.default)
 
 
-def _pattern(op: Op) -> str | tuple[str, dict[str, Any]]:
-    if isinstance(op, UnknownOp) or not op.name.startswith(PATTERN_PREFIX):
-        raise UnsupportedError(f"tiler has no patterns for {op.name}", op.location)
-    options = {field.name: field.read(op) for key, field in op.attribute_fields.items() if key in op.properties}
-    name = op.name.removeprefix(PATTERN_PREFIX)
-    return (name, options) if options else name
+def _patterns(block: Block) -> list[cleanup.Patterns]:
+    if unknown := next((op for op in block if isinstance(op, UnknownOp)), None):
+        raise UnsupportedError(f"tiler has no patterns for {unknown.name}", unknown.location)
+    return cleanup.patterns_in(block)
 
 
 def _consumed_operands(op: Op) -> list[Value]:

@@ -91,9 +91,7 @@ class Sequence(_Container, name="transform.sequence"):
 class Foreach(_Container, name="transform.foreach"):
     targets = operands()
     with_zip_shortest = flag()
-    format = (
-        "$targets {{with_zip_shortest $with_zip_shortest}} : type($targets) {{-> type($outputs)}} $body attr-dict"
-    )
+    format = "$targets {{with_zip_shortest $with_zip_shortest}} : type($targets) {{-> type($outputs)}} $body attr-dict"
 
     def verify(self) -> None:
         super().verify()

@@ -12,6 +12,7 @@ from tiler.ir import Module, Op, Rewriter
 from tiler.ir.module import copy_root, root_of, with_root
 from tiler.schedule.declare import method
 from tiler.transforms.context import Context
+from tiler.transforms.lower_tiled_loop import lower_tiled_loops
 
 if TYPE_CHECKING:
     from tiler.schedule.schedule import Schedule
@@ -36,8 +37,6 @@ def mlir_payload(module: Module) -> Module:
     _drop_scripts(context.rewriter, root)
     _generalize_own_ops(context.rewriter, root)
     if any(op.name == "linalg.tiled_loop" for op in root.walk()):
-        from tiler.transforms.lower_tiled_loop import lower_tiled_loops
-
         lower_tiled_loops(context, root)
         context.tidy()
     return with_root(module, root)

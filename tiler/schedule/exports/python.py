@@ -114,7 +114,9 @@ class _PythonWriter(Replay[str]):
         if isinstance(value, list):
             return f"[{', '.join(self.literal(item, age, depth) for item in value)}]"
         if isinstance(value, dict):
-            pairs = (f"{self.literal(key, age, depth)}: {self.literal(item, age, depth)}" for key, item in value.items())
+            pairs = (
+                f"{self.literal(key, age, depth)}: {self.literal(item, age, depth)}" for key, item in value.items()
+            )
             return f"{{{', '.join(pairs)}}}"
         if isinstance(value, str):
             return json.dumps(value, ensure_ascii=False) if value.isprintable() else repr(value)
@@ -150,7 +152,9 @@ class _PythonWriter(Replay[str]):
 
 def _handles_in(value: Any) -> list[Handle]:
     if isinstance(value, Mapping | list | tuple):
-        return [each for item in (value.values() if isinstance(value, Mapping) else value) for each in _handles_in(item)]
+        return [
+            each for item in (value.values() if isinstance(value, Mapping) else value) for each in _handles_in(item)
+        ]
     return [value] if isinstance(value, Handle) else []
 
 

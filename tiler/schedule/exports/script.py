@@ -6,12 +6,11 @@ from collections import defaultdict
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tiler.dialects.builtin import ModuleOp
-from tiler.dialects.transform import matching, structure
+from tiler.dialects.transform import cleanup, matching, structure
 from tiler.dialects.transform.base import ANY_OP, ANY_PARAM, ANY_VALUE
 from tiler.dialects.transform.remarks import ParamConstant
 from tiler.errors import TransformError
 from tiler.ir import (
-    REGISTRY,
     UNIT,
     Attribute,
     Block,
@@ -31,7 +30,6 @@ from tiler.schedule.exports.payload import mlir_payload
 from tiler.schedule.exports.replay import Replay, as_tuple
 from tiler.schedule.plain import attribute_of
 from tiler.schedule.records import Call, Handle, Step
-from tiler.schedule.script import PATTERN_PREFIX
 from tiler.syntax import print_op
 
 if TYPE_CHECKING:
@@ -78,14 +76,16 @@ class _ScriptWriter(Replay[Value]):
         self.body = Block([ANY_OP], ["root"])
         self.root_id = root_of(schedule.module).id
         self.roots = {start: self.body.args[0]}  # by age, since a step may consume the module and return it
-        self.lines: dict[int, list[Op]] = defaultdict(list)  # by age: the queries made then, and the next step
+        self.lines: dict[int, list[Op]] = defaultdict(list)  # by age: the queries made then
+        self.preparations: dict[int, list[Op]] = {}
         self.matches: dict[tuple[str, int], Value] = {}
         self.splits: dict[tuple[Value, int], matching.SplitHandle] = {}
 
     def sequence(self) -> Op:
         steps = [self.step(age) for age in range(self.start, len(self.history))]
         for age, op in enumerate(steps, self.start):
-            for line in (*self.lines[age], op):
+            # A query that a later step asked for goes in front of whatever consumes this step's handles.
+            for line in (*self.lines[age], *self.preparations.get(age, ()), op):
                 self.body.insert(line)
         self.body.insert(structure.Yield())
         consumed = any(self.root_id in step._consumed for step in self.history[self.start :])
@@ -126,7 +126,7 @@ class _ScriptWriter(Replay[Value]):
             if isinstance(field, ResultField):
                 fields[name] = _result_types(call, field, types.get(name))
             elif isinstance(field, RegionField):
-                fields[name] = _patterns(given or ())
+                fields[name] = cleanup.patterns_block(given or ())
             elif isinstance(field, AttributeField):
                 parameter = parameters.get(parameter_of(name))
                 if name in call.fields:
@@ -142,12 +142,17 @@ class _ScriptWriter(Replay[Value]):
                 ]
             elif isinstance(field, OperandField) and (given is not None or field.arity == "one"):
                 fields[name] = self.operand(given, types.get(name), age, depth, cls.name.startswith("transform.apply_"))
+        if call.preparation is not None:
+            (made,) = call.preparation.result_fields
+            first = call.preparation(target=fields["target"], **{made.name: ANY_OP})
+            first.result.name = made.name
+            self.preparations[age], fields["target"] = [first], first.result
         op = self.merged(fields, age) if cls is matching.MergeHandles else cls(**fields)
         for field in op.result_fields:
             values, handles = field.values(op), as_tuple(call.results.get(field.name, ()))
             self.named.update(zip(handles, values))
             for value in values:
-                value.name = field.name.strip("_")
+                value.name = field.name.strip("_") if field.arity != "many" else field.name.removesuffix("s")
         if isinstance(op, matching.Match) and op.name_:
             op.matched.name = _short(op.name_[0])
         return op
@@ -240,14 +245,6 @@ def _param_type(items: Any) -> Type:
     types = {item.type if isinstance(item, IntegerAttr) else None for item in items}
     only = types.pop() if len(types) == 1 else None
     return OpaqueType(f"!transform.param<{only}>") if isinstance(only, IntegerType) else ANY_PARAM
-
-
-def _patterns(specs: Any) -> Block:
-    block = Block()
-    for spec in specs:
-        name, options = (spec, {}) if isinstance(spec, str) else spec
-        block.insert(REGISTRY[PATTERN_PREFIX + name](**options))
-    return block
 
 
 def _short(op_name: str) -> str:

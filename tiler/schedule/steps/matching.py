@@ -51,6 +51,10 @@ def match(
     scopes = [run.root] if inside is None else [run.one(inside)] if run.in_script else run.ops(inside)
     candidates = found = list(dict.fromkeys(op for scope in scopes for op in payload_ops(scope)))
     names, wanted = _strings(name, "name"), _wanted_attributes(attributes)
+    if scopes == [run.root]:  # a script spells out what Python leaves unsaid
+        run.call.arguments.pop("inside", None)
+    if len(names) == 1:
+        run.call.arguments["name"] = names[0]
     if name is not None:
         found = [op for op in found if op.name in names]
         run.export(name_=names)
