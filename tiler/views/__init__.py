@@ -1,1 +1,8 @@
-"""Schedules as pictures, by pure functions."""
+"""Schedules as Graphviz diagrams, by pure functions."""
+
+from tiler.views.diff import draw_diff
+from tiler.views.loop_nest import draw_loop_nest
+from tiler.views.rendering import FORMATS, render, to_svg
+from tiler.views.tiles import draw_tiles
+
+__all__ = ["FORMATS", "draw_diff", "draw_loop_nest", "draw_tiles", "render", "to_svg"]

@@ -1,1 +1,6 @@
-"""Widgets that draw schedules in a notebook."""
+"""Notebook widgets that draw tiler's schedules."""
+
+from tiler_widgets.sliders import explore
+from tiler_widgets.views import Diff, LoopNest, Tiles
+
+__all__ = ["Diff", "LoopNest", "Tiles", "explore"]

@@ -1,0 +1,308 @@
+"""Index expressions as numbers at chosen iterations, and the iterations of a function in program order.
+
+Nothing here visits every iteration, so the cost does not grow with the size of the tensors.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tiler.errors import TilerError
+from tiler.ir import INDEX, Block, Expr, IntegerType, Loop, Op, Range, Tileable, Value, bounds
+from tiler.ir.expr import Atom, Like
+
+Point = dict[Value, int]
+"""The values of some induction variables. One that is left out stands at its first iteration."""
+
+_MAX_POINTS = 512
+_MAX_RECIPE_OPS = 48
+_MAX_COUNTS = 4000
+
+
+class Evaluator:
+    """`given` holds the sizes that are known. `guess` stands in for any other leaf."""
+
+    def __init__(self, given: Mapping[Atom, int], guess: Callable[[Atom], int] = lambda leaf: 1) -> None:
+        self.given = given
+        self.guess = guess
+        self._ranges: dict[Atom, Range | None] = {}
+        self._recipes: dict[Atom, list[Expr] | None] = {}
+        self._sources: dict[Atom, dict[Atom, None]] = {}
+
+    def range_of(self, leaf: Atom) -> Range | None:
+        """The resolved range of an induction variable."""
+        if leaf not in self._ranges:
+            span = bounds.range_of(leaf)
+            self._ranges[leaf] = span and Range(*map(bounds.resolve, span))
+        return self._ranges[leaf]
+
+    def value(self, expr: Expr, point: Point) -> int:
+        """`expr` must be resolved."""
+        return _Values(self, point).of(expr) if expr.terms else expr.constant
+
+    def iterations(self, variable: Value, point: Point) -> range:
+        span = self.range_of(variable)
+        assert span is not None
+        lower, upper, step = map(_Values(self, point).of, span)
+        return range(lower, min(upper, lower + step * 2**62), step) if step > 0 else range(lower, lower)
+
+    def variables(self, exprs: Iterable[Expr]) -> list[Value]:
+        """The induction variables that the expressions depend on, also through loop bounds; outermost first."""
+        found = [leaf for leaf in self._sources_of(exprs) if isinstance(leaf, Value) and self.range_of(leaf)]
+        return sorted(found, key=lambda variable: (len(list(variable.block.parent.ancestors())), variable.index))
+
+    def unknowns(self, exprs: Iterable[Expr]) -> list[Atom]:
+        """The leaves that have to be guessed."""
+        return [leaf for leaf in self._sources_of(exprs) if leaf not in self.given and not self.range_of(leaf)]
+
+    def points(self, variables: Sequence[Value], pick: Callable[[range], Iterable[int]], at: Point) -> list[Point]:
+        """`at`, with each of `variables` in turn at the iterations that `pick` chooses. At most a few hundred."""
+        points = [{variable: value for variable, value in at.items() if variable not in variables}]
+        for variable in variables:
+            points = [point | {variable: value} for point in points for value in pick(self.iterations(variable, point))]
+            if len(points) > _MAX_POINTS:
+                del points[_MAX_POINTS // 2 : -_MAX_POINTS // 2]
+        return points
+
+    def samples(self, expr: Expr) -> list[int]:
+        """The values of `expr` near the ends and in the middle of its loops. The last is that of the last iteration."""
+        return [self.value(expr, point) for point in self.points(self.variables([expr]), landmarks, {})]
+
+    def reaches(self, op: Op, point: Point) -> bool:
+        """False if the condition of an enclosing `scf.if` certainly keeps `op` from running at this point."""
+        for inner, outer in itertools.pairwise([op, *op.ancestors()]):
+            if outer.name == "scf.if" and not self.unknowns([condition := bounds.expr_of(outer.operands[0])]):
+                taken = outer.regions[0 if self.value(condition, point) else 1]
+                if inner.block not in taken:
+                    return False
+        return True
+
+    def recipe(self, leaf: Atom) -> list[Expr] | None:
+        """The operands of a leaf that integer arithmetic computes, though no `Expr` can say how: a comparison, say."""
+        if leaf not in self._recipes:
+            op = leaf.op if isinstance(leaf, Value) and _is_short_arithmetic(leaf) else None
+            self._recipes[leaf] = op and [bounds.resolve(bounds.expr_of(operand)) for operand in op.operands]
+        return self._recipes[leaf]
+
+    def _sources_of(self, exprs: Iterable[Expr]) -> dict[Atom, None]:
+        found: dict[Atom, None] = {}
+        for leaf in (leaf for expr in exprs for leaf in expr.leaves()):
+            if leaf not in self._sources:
+                recipe = self.recipe(leaf)
+                own = {} if recipe else {leaf: None}
+                self._sources[leaf] = self._sources_of(recipe or self.range_of(leaf) or ()) | own
+            found |= self._sources[leaf]
+        return found
+
+
+class _Values(dict[Any, int]):
+    """The value of each leaf at one point, found when it is first needed."""
+
+    def __init__(self, evaluator: Evaluator, point: Point) -> None:
+        super().__init__(point)
+        self.evaluator = evaluator
+
+    def of(self, expr: Expr) -> int:
+        try:
+            return int(expr.evaluate(self))
+        except TilerError:  # a division by zero, which is for a run to report
+            return 0
+
+    def __missing__(self, leaf: Any) -> int:
+        evaluator = self.evaluator
+        if leaf in evaluator.given:
+            self[leaf] = evaluator.given[leaf]
+        elif span := evaluator.range_of(leaf):
+            self[leaf] = self.of(span.lower)
+        elif recipe := evaluator.recipe(leaf):
+            op = leaf.op
+            wide = zip(op.operands, map(self.of, recipe))
+            operands = [n if value.type == INDEX else np.array(n).astype(value.type.dtype)[()] for value, n in wide]
+            with np.errstate(all="ignore"):
+                self[leaf] = int(op.run(None, *operands))
+        else:
+            self[leaf] = evaluator.guess(leaf)
+        return self[leaf]
+
+
+def _is_short_arithmetic(value: Value) -> bool:
+    def suits(op: Op | None) -> bool:
+        if op is None or op.dialect != "arith" or len(op.results) != 1 or not op.operands:
+            return False
+        return all(each.type == INDEX or isinstance(each.type, IntegerType) for each in (*op.operands, *op.results))
+
+    pending, seen = [value], set()
+    while pending and len(seen) <= _MAX_RECIPE_OPS:
+        if (op := pending.pop().op) and op not in seen and (suits(op) or op.dialect == "affine"):
+            seen.add(op)
+            pending += op.operands
+    return suits(value.op) and not pending
+
+
+def landmarks(iterations: range) -> Sequence[int]:
+    """The first, second, middle and last two."""
+    if len(iterations) <= 5:
+        return iterations
+    return [*iterations[:2], iterations[len(iterations) // 2], *iterations[-2:]]
+
+
+def ends(iterations: range) -> Sequence[int]:
+    return iterations if len(iterations) <= 2 else (iterations[0], iterations[-1])
+
+
+@dataclass(eq=False)
+class Stop:
+    """Ops that run one after another, with no loop between them."""
+
+    ops: list[Op]
+    variables: tuple[Value, ...]  # of the loops around them, outermost first
+
+
+@dataclass(eq=False)
+class _Level:
+    variable: Value
+    body: list[Stop | _Level]
+    needs: set[Value] = field(default_factory=set)  # the variables that its own and its inner bounds depend on
+
+
+class _Stretch(NamedTuple):
+    """Consecutive iterations of a loop that each hold the same number of visits."""
+
+    iterations: range
+    visits: int
+
+
+class _TooIrregular(Exception):
+    pass
+
+
+class Walk:
+    """Numbers the visits to the stops of a block, in program order. `wanted` says which ops make up stops.
+
+    If the loops are too irregular to count quickly, each is cut to its first `cap` iterations.
+    """
+
+    def __init__(self, block: Block, evaluator: Evaluator, wanted: Callable[[Op], object]) -> None:
+        self.evaluator = evaluator
+        self.stops: list[Stop] = []
+        self._wanted = wanted
+        self._paths: dict[Stop | _Level, tuple[list[Stop | _Level], _Level | None]] = {}
+        self._body = self._read(block, [], ())
+        self._link(self._body, None)
+        for cap in (None, 64, 8, 2, 1):
+            self.cap: int | None = cap
+            self._known: dict[Any, list[_Stretch]] = {}
+            self._budget: float = _MAX_COUNTS + 4 * len(self._paths)
+            try:
+                self.count = self._visits(self._body, {})
+            except _TooIrregular:
+                continue
+            break
+        self._budget = float("inf")
+
+    def at(self, number: int) -> tuple[Stop, Point]:
+        """The visit with this number, from 0 to `count - 1`."""
+        body, point = self._body, Point()
+        while True:
+            for item in body:
+                if number < (visits := self._visits([item], point)):
+                    break
+                number -= visits
+            if isinstance(item, Stop):
+                return item, point
+            for iterations, visits in self._stretches(item, point):
+                if number < len(iterations) * visits:
+                    point[item.variable], number = iterations[number // visits], number % visits
+                    break
+                number -= len(iterations) * visits
+            body = item.body
+
+    def number(self, stop: Stop, near: Point) -> int:
+        """The number of the visit to `stop` that is nearest to a point."""
+        path: list[Stop | _Level] = [stop]
+        while (outer := self._paths[path[0]][1]) is not None:
+            path.insert(0, outer)
+        number, point = 0, Point()
+        for item in path:
+            siblings = self._paths[item][0]
+            number += self._visits(siblings[: siblings.index(item)], point)
+            if isinstance(item, _Level) and (whole := self._iterations(item, point)):
+                wanted = (near.get(item.variable, whole[0]) - whole[0]) // whole.step
+                point[item.variable] = value = whole[min(max(wanted, 0), len(whole) - 1)]
+                for part, visits in self._stretches(item, point):
+                    number += len(range(part.start, min(part.stop, value), part.step)) * visits
+        return max(min(number, self.count - 1), 0)
+
+    def _read(self, block: Block, body: list[Stop | _Level], variables: tuple[Value, ...]) -> list[Stop | _Level]:
+        for op in block:
+            if isinstance(op, Loop):
+                inner = self._read(op.loop_body, [], (*variables, *op.induction_variables))
+                for variable in reversed(op.induction_variables if inner else ()):
+                    level = _Level(variable, inner)
+                    level.needs.update(self.evaluator.variables(self.evaluator.range_of(variable) or ()))
+                    level.needs.update(*(item.needs for item in inner if isinstance(item, _Level)))
+                    inner = [level]
+                body += inner
+            elif self._wanted(op):
+                last = body[-1] if body else None
+                if isinstance(last, Stop) and (variables or not isinstance(op, Tileable)):
+                    last.ops.append(op)
+                else:
+                    self.stops.append(Stop([op], variables))
+                    body.append(self.stops[-1])
+            elif not isinstance(op, Tileable):
+                for nested in op.blocks:
+                    self._read(nested, body, variables)
+        return body
+
+    def _link(self, body: list[Stop | _Level], outer: _Level | None) -> None:
+        for item in body:
+            self._paths[item] = body, outer
+            if isinstance(item, _Level):
+                self._link(item.body, item)
+
+    def _iterations(self, level: _Level, point: Point) -> range:
+        return self.evaluator.iterations(level.variable, point)[: self.cap]
+
+    def _visits(self, body: Sequence[Stop | _Level], point: Point) -> int:
+        total = 0
+        for item in body:
+            if isinstance(item, Stop):
+                total += 1
+                continue
+            for iterations, visits in self._stretches(item, point):
+                total += len(iterations) * visits
+        return total
+
+    def _stretches(self, level: _Level, point: Point) -> list[_Stretch]:
+        key = level, *(value for name, value in point.items() if name in level.needs and name is not level.variable)
+        if key not in self._known:
+            self._budget -= 1
+            if self._budget < 0:
+                raise _TooIrregular
+            self._known[key] = self._split(level, point)
+        return self._known[key]
+
+    def _split(self, level: _Level, point: Point) -> list[_Stretch]:
+        """Halve the loop until the landmarks of each part agree. Ragged edges need few halvings."""
+        pending, found = [self._iterations(level, point)], []
+        while pending:
+            part = pending.pop()
+            counts = []
+            for value in landmarks(part) if level.variable in level.needs else part[:1]:
+                counts.append(self._visits(level.body, point | {level.variable: value}))
+            if len(set(counts)) == 1:
+                found.append(_Stretch(part, counts[0]))
+            elif counts:
+                cut = -1 if len(set(counts[:-1])) == 1 else len(part) // 2
+                pending += [part[cut:], part[:cut]]
+        return found
+
+
+def resolved(items: Iterable[Like]) -> tuple[Expr, ...]:
+    return tuple(map(bounds.resolve, items))

@@ -1,0 +1,216 @@
+"""What the diagrams say of one op, in words."""
+
+from __future__ import annotations
+
+import itertools
+from typing import NamedTuple
+
+from tiler.analysis.operand_tiles import OperandTile
+from tiler.dialects.func import Call, FunctionLike
+from tiler.dialects.linalg.structured import Structured
+from tiler.dialects.slices import Slice
+from tiler.ir import INDEX, PARALLEL, UNIT, Expr, Loop, Op, ShapedType, Tileable, UnknownOp, Value, VectorType, bounds
+from tiler.views.scene import Scene
+from tiler.views.sizes import value_name
+
+_MAX_LISTED = 6
+
+
+class LoopLine(NamedTuple):
+    name: str
+    range: str
+    trips: str
+    parallel: bool
+    processor: str | None
+
+
+def is_plumbing(scene: Scene, op: Op) -> bool:
+    """Whether an op only works out where things are: index arithmetic, constants, slices, casts, yields."""
+    if op.is_terminator:
+        return not any(isinstance(inner, Slice) and scene.tiles_of(inner) for inner in op.walk()) and (
+            op.name != "scf.reduce" or not op.operands
+        )
+    if op.regions or isinstance(op, UnknownOp | Call) or scene.tiles_of(op):
+        return False
+    if op.constant_value is not None or isinstance(op, Slice):
+        return True
+    if any(isinstance(result.type, VectorType) for result in op.results):
+        return "mask" in op.name or op.name == "ub.poison"
+    on_indices = [value.type == INDEX for value in (*op.operands[-2:], *op.results)]
+    return op.dialect in ("tensor", "memref", "affine", "ub") or (
+        op.pure and (all(on_indices[:-1]) or all(on_indices[-1:]))
+    )
+
+
+def loop_lines(scene: Scene, loop: Loop) -> list[LoopLine]:
+    columns = zip(loop.induction_variables, loop.ranges, loop.parallel, loop.processors)
+    return [
+        LoopLine(value_name(variable), "{} to {} step {}".format(*map(scene.spell, span)), scene.trips(variable), *rest)
+        for variable, span, *rest in columns
+    ]
+
+
+def loop_remark(scene: Scene, loop: Loop) -> str:
+    """Says so if the loop takes over where an earlier one stopped."""
+    earlier = loop.previous
+    for _ in range(32):
+        if earlier is None or isinstance(earlier, Loop):
+            break
+        earlier = earlier.previous
+    if isinstance(earlier, Loop) and len(earlier.ranges) == len(loop.ranges) == 1:
+        lower = bounds.resolve(loop.ranges[0].lower)
+        if lower != 0 and lower == bounds.resolve(earlier.ranges[0].upper):
+            return "remainder"
+    return ""
+
+
+def heading(scene: Scene, op: Op) -> str:
+    """What follows the name of an op that holds others."""
+    if isinstance(op, FunctionLike):
+        return f"@{op.sym_name}"
+    return condition(scene, op.operands[0]) if op.name in ("scf.if", "scf.index_switch") else ""
+
+
+def condition(scene: Scene, value: Value, depth: int = 3) -> str:
+    op = value.op
+    if op and depth and op.name in ("arith.ori", "arith.andi"):
+        return (" or " if op.name == "arith.ori" else " and ").join(condition(scene, v, depth - 1) for v in op.operands)
+    if op and op.name == "arith.cmpi":
+        predicate = str(op.properties.get("predicate", "eq"))[-2:]
+        sign = {"eq": "=", "ne": "≠", "lt": "<", "le": "≤", "gt": ">", "ge": "≥"}.get(predicate, "?")
+        return f" {sign} ".join(_operand(scene, each) for each in op.operands)
+    return value_name(value)
+
+
+def signature(scene: Scene, function: FunctionLike) -> str:
+    return _listed(
+        [f"{value_name(value)}: {_type(scene, value)}" for value in function.body.args] if function.body else []
+    )
+
+
+def tags(op: Op) -> str:
+    """The unit attributes by which users mark an op."""
+    return " ".join(key for key, value in op.attrs.items() if value == UNIT)
+
+
+def loops_of(op: Tileable) -> str:
+    """`i×j×k, k reduces`."""
+    reducing = [name for name, kind in zip(op.loop_names, op.iterator_types) if kind != PARALLEL]
+    return "×".join(op.loop_names) + f", reducing over {', '.join(reducing)}" * bool(reducing)
+
+
+def operand_lines(scene: Scene, op: Tileable) -> list[tuple[str, str, str]]:
+    """(`reads` or `writes`, `A[i, k]`, the shape) for each array that the op works on."""
+    tiles = scene.tiles_of(op)
+    subscripts = [""] * len(tiles)
+    if isinstance(op, Structured):
+        maps = [each for value, each in zip(op.operands, op.indexing_maps) if isinstance(value.type, ShapedType)]
+        subscripts = [f"[{each.spell_results(op.loop_names)}]" for each in maps]
+    lines = [
+        (verb(tile), scene.array_name(tile) + subscript, scene.shape(tile.sizes[axis] for axis in tile.axes))
+        for tile, subscript in zip(tiles, subscripts)
+    ]
+    if len(lines) > _MAX_LISTED:
+        lines[_MAX_LISTED - 2 : -1] = [("", f"{len(lines) - _MAX_LISTED + 1} more", "")]
+    return lines
+
+
+def verb(tile: OperandTile) -> str:
+    op = tile.op
+    accumulates = isinstance(op, Structured) and any(map(op.accumulator, range(len(op.outputs))))
+    return "reads" if not tile.writes else "updates" if accumulates else "writes"
+
+
+def remarks(scene: Scene, op: Tileable) -> list[str]:
+    """What the op is for: fusion, a halo, padding, a remainder, partial results."""
+    found = []
+    if op.name == "tensor.pad":
+        low, high = (scene.amounts(map(bounds.expr_of, getattr(op, side))) for side in ("low", "high"))
+        found.append(f"border: {low} before, {high} after")
+    if op.enclosing(Loop) and (consumer := _consumer(op)):
+        found.append(f"fused: feeds {tags(consumer) or consumer.name} tile by tile")
+    for tile in scene.tiles_of(op):
+        overlaps = [halo(scene, tile, axis) for axis in tile.axes] if tile.writes else []
+        if any(overlaps):
+            found.append(f"recomputes a halo of {' and '.join(str(width) for width in overlaps if width)}")
+    step = scene.step_of(op)
+    if step is not None and "peel" in step.name and op.made_from in scene.schedule._ops_by_id:
+        found.append("peeled remainder")
+    if step is not None and "reduction" in step.name and isinstance(op, Structured) and op.inputs:
+        is_merge = all(value.op and value.op.made_by == op.made_by for value in op.inputs) and not op.enclosing(Loop)
+        found.append("merges the partial results" if is_merge and _follows_partial(op) else "computes partial results")
+    return found
+
+
+def halo(scene: Scene, tile: OperandTile, axis: int) -> int:
+    """By how much two neighbouring tiles overlap along an axis."""
+    evaluator, widths = scene.evaluator, [0]
+    for variable in evaluator.variables([tile.offsets[axis]]):
+        spans = sorted(tile.span(evaluator, axis, {variable: at}) for at in evaluator.iterations(variable, {})[:2])
+        widths += [first[1] - second[0] for first, second in itertools.pairwise(spans) if first[0] != second[0]]
+    return max(widths)
+
+
+def statement(scene: Scene, op: Op) -> str:
+    """An op without regions as a line of pseudo-code."""
+    results = ", ".join(map(value_name, op.results))
+    tiles = scene.tiles_of(op)
+    if isinstance(op, Slice):
+        cut = f"{value_name(op.whole)}[{_subscripts(scene, *op.box)}]"
+        return f"{results} = {cut}" if op.part.op is op else f"{cut} = {value_name(op.part)}"
+    if len(tiles) == 1 and "indices" in op.fields:
+        element = f"{scene.array_name(tiles[0])}[{_subscripts(scene, tiles[0].offsets, tiles[0].sizes)}]"
+        return f"{element} = {value_name(op.operands[0])}" if tiles[0].writes else f"{results} = {element}"
+    if op.constant_value is not None:
+        return f"{results} = {op.constant_value}"
+    if len(op.results) == 1 and op.result.type == INDEX and (expr := op.index_expr(op.result)) is not None:
+        return f"{results} = {scene.spell(expr)}"
+    name = f"call @{op.callee}" if isinstance(op, Call) else op.name.removeprefix("arith.")
+    call = f"{name}({_listed([_operand(scene, value) for value in op.operands])})"
+    return f"{results} = {call}" if results else call
+
+
+def statement_shape(scene: Scene, op: Op) -> str:
+    """The shape of the vector or array that a statement gives or moves."""
+    values = (*op.results, *op.operands)
+    vector = next((value for value in values if isinstance(value.type, VectorType)), None)
+    if vector is not None and not isinstance(op, Call | UnknownOp):
+        return f"vector {'×'.join(map(str, vector.shape))}"
+    shown = op.part if isinstance(op, Slice) else next(iter(op.results), None)
+    return scene.shape(bounds.sizes_of(shown)) if shown and shown.rank and "indices" not in op.fields else ""
+
+
+def _subscripts(scene: Scene, offsets: tuple[Expr, ...], sizes: tuple[Expr, ...]) -> str:
+    return ", ".join(scene.spell(offset) + ("" if size == 1 else "…") for offset, size in zip(offsets, sizes))
+
+
+def _operand(scene: Scene, value: Value) -> str:
+    constant = value.op.constant_value if value.op and not value.rank else None
+    if value.type == INDEX:
+        return scene.spell(value)
+    return value_name(value) if constant is None else str(constant).partition(" : ")[0].replace(".000000e+00", ".0")
+
+
+def _type(scene: Scene, value: Value) -> str:
+    return scene.shape(bounds.sizes_of(value)) if value.rank else str(value.type)
+
+
+def _listed(items: list[str]) -> str:
+    return ", ".join(items[:_MAX_LISTED] + ["…"] * (len(items) > _MAX_LISTED))
+
+
+def _consumer(op: Op) -> Structured | None:
+    """A structured op in the same loop that takes this one's result as an input."""
+    loop, pending = op.enclosing(Loop), list(op.results) if isinstance(op, Structured) else []
+    while pending:
+        value = pending.pop()
+        for user in value.users:
+            if isinstance(user, Structured) and value in user.inputs and loop is not None and loop.contains(user):
+                return user
+            if isinstance(user, Slice) and user.part.op is user:
+                pending.append(user.part)
+    return None
+
+
+def _follows_partial(op: Structured) -> bool:
+    return any(isinstance(value.op, Loop | Structured) for value in op.inputs)

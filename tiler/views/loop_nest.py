@@ -1,0 +1,27 @@
+"""The loop nest view."""
+
+from __future__ import annotations
+
+import graphviz
+
+from tiler.views.outline import DEFAULT_LIMIT, Outline
+from tiler.views.scene import Program, Scene
+from tiler.views.style import new_graph
+
+
+def draw_loop_nest(
+    program: Program, *, function: str | None = None, details: bool = False, limit: int = DEFAULT_LIMIT
+) -> graphviz.Digraph:
+    """The loops as nested boxes, around the ops with their real tile shapes.
+
+    `details` adds index arithmetic, slices and scalar bodies. Past `limit` boxes, the rest is summed up.
+    """
+    return draw_outline(Outline(Scene(program), details, limit), function)
+
+
+def draw_outline(outline: Outline, function: str | None) -> graphviz.Digraph:
+    scene = outline.scene
+    ops = scene.root.blocks[0].ops if function is None else [scene.function(function)]
+    graph = new_graph("loop_nest")
+    graph.node("nest", f"<{outline.table(ops)}>")
+    return graph

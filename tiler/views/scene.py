@@ -1,0 +1,129 @@
+"""A program as the views see it: its functions, and its sizes in words."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Iterable, Sequence
+
+from tiler.analysis.iterations import Evaluator, landmarks, resolved
+from tiler.analysis.operand_tiles import OperandTile, operand_tiles
+from tiler.dialects.func import Func
+from tiler.errors import TilerError, did_you_mean
+from tiler.ir import Expr, Module, Op, SizeOf, Value, bounds, root_of
+from tiler.ir.expr import Atom, Like
+from tiler.schedule import Schedule, Step
+from tiler.schedule.inputs import given_sizes
+from tiler.views.sizes import OpenSizes, value_name
+from tiler.views.style import counted
+
+Program = Schedule | Module
+
+
+def as_schedule(program: Program) -> Schedule:
+    if not isinstance(program, Schedule | Module):
+        raise TilerError(
+            f"a view draws a Schedule or a Module, not {type(program).__name__}.\n"
+            "  Pass what a step, tiler.parse or tiler.kernels returned."
+        )
+    return program if isinstance(program, Schedule) else Schedule(program)
+
+
+class Scene:
+    """Answers are worked out when first asked for, so a view pays only for what it shows."""
+
+    def __init__(self, program: Program) -> None:
+        self.schedule = as_schedule(program)
+        self.root = root_of(self.schedule.module)
+        self.evaluator = Evaluator(given_sizes(self.schedule), lambda leaf: self._open_sizes(leaf).example(leaf))
+        self.tiles_of = functools.cache(operand_tiles)
+        self._sizes_in = functools.cache(OpenSizes)
+
+    @functools.cached_property
+    def functions(self) -> dict[str, Func]:
+        """Those that have a body, by name."""
+        found: dict[str, Func] = {}
+        pending = [self.root]
+        while pending:
+            op = pending.pop()
+            if isinstance(op, Func) and op.body:
+                found[op.sym_name if op.sym_name not in found else f"{op.sym_name} ({len(found) + 1})"] = op
+            elif not isinstance(op, Func):
+                pending += reversed([inner for block in op.blocks for inner in block])
+        return found
+
+    def function(self, name: str) -> Func:
+        return self.functions[self.function_name(name)]
+
+    def function_name(self, name: str) -> str:
+        if not isinstance(name, str) or name.removeprefix("@") not in self.functions:
+            raise TilerError(
+                f"this module has no function {name!r}.{did_you_mean(str(name), self.functions)}\n"
+                f"  It has: {', '.join(list(self.functions)[:12]) or 'none'}."
+            )
+        return name.removeprefix("@")
+
+    def step_of(self, op: Op) -> Step | None:
+        """The step that made an op; None for one that the schedule started with."""
+        history = self.schedule.history
+        return history[op.made_by - 1] if 0 < op.made_by <= len(history) else None
+
+    def array_name(self, tile: OperandTile) -> str:
+        return (tile.name or value_name(tile.array)).replace("#", ".")
+
+    def spell(self, item: Like) -> str:
+        """`min(8, M − 8·i0)`, with the sizes that are known filled in."""
+        expr = bounds.resolve(item).substitute(self.evaluator.given)
+        text = expr.spell(self.leaf_name).replace(" - ", " − ")
+        text = re.sub(r"(?<![\w.%\]])([\w.%]+) \* (\d+)\b", r"\2·\1", text).replace(" * ", "·")
+        return re.sub(r"(?<![\w.%\]·])([\w.%]+) ceildiv ([\w.%]+)(?![\w.%\[])", r"⌈\1/\2⌉", text)
+
+    def leaf_name(self, leaf: Atom) -> str:
+        return value_name(leaf) if isinstance(leaf, Value) else self._open_sizes(leaf).name(leaf)
+
+    def shape(self, sizes: Iterable[Like]) -> str:
+        """`8×16, last 5×13`. A size that depends on an open one is spelt out."""
+        usual, last, least = [], [], []
+        is_open = False
+        for size in resolved(sizes):
+            if self.evaluator.unknowns([size]) or not (values := self.evaluator.samples(size)):
+                text = self.spell(size)
+                words = [text if size.atom or not size.terms else f"({text})"] * 3
+                is_open |= " " in text
+            else:
+                values = [value for value in values if value > 0] or [0]
+                words = [str(max(values)), str(values[-1]), str(min(values))]
+            for column, word in zip((usual, last, least), words):
+                column.append(word)
+        full, final, smallest = ((" × " if is_open else "×").join(column) for column in (usual, last, least))
+        text = full + f", last {final}" * (final != full) + f", smallest {smallest}" * (smallest != final)
+        return text or "scalar"
+
+    def amounts(self, items: Iterable[Like]) -> str:
+        """`[1, 0 to 3]`: the values that each takes."""
+        words = []
+        for item in resolved(items):
+            values = [] if self.evaluator.unknowns([item]) else sorted(set(self.evaluator.samples(item)))
+            words.append(" to ".join(map(str, values[:1] + values[1:][-1:])) or self.spell(item))
+        return f"[{', '.join(words)}]"
+
+    def trips(self, variable: Value) -> str:
+        """`5 trips`, or `2 to 3 trips` for a loop whose length varies."""
+        span = self.evaluator.range_of(variable)
+        assert span is not None
+        if self.evaluator.unknowns(span):
+            return f"{self.spell(span.trips)} trips"
+        outer = self.evaluator.points(self.evaluator.variables(span), landmarks, {})
+        counts = [len(self.evaluator.iterations(variable, point)) for point in outer] or [0]
+        return (f"{min(counts):,} to " if min(counts) < max(counts) else "") + counted(max(counts), "trip")
+
+    def guesses(self, exprs: Sequence[Expr]) -> list[str]:
+        """`M = 28` for each open size in the expressions."""
+        unknowns = self.evaluator.unknowns(exprs)
+        return list(dict.fromkeys(f"{self.leaf_name(leaf)} = {self.evaluator.guess(leaf)}" for leaf in unknowns))
+
+    def _open_sizes(self, leaf: Atom) -> OpenSizes:
+        value = leaf.value if isinstance(leaf, SizeOf) else leaf
+        assert isinstance(value, Value)
+        holder: Op = value.block.parent
+        return self._sizes_in(next((op for op in (holder, *holder.ancestors()) if op.isolated), self.root))

@@ -1,0 +1,66 @@
+"""What all pictures share: colours, fonts, and text that stays text in a Graphviz label."""
+
+from __future__ import annotations
+
+import html
+
+import graphviz
+
+INK, MUTED, RULE, FAINT = "#1f2933", "#5c6773", "#8c97a3", "#cbd2d9"
+PAPER, CARD, SHADE = "#ffffff", "#fbfcfd", "#e9edf1"
+BLUE, BLUE_TINT, BLUE_FILL = "#1565c0", "#eaf3fd", "#a9cdf5"
+ORANGE, ORANGE_TINT, ORANGE_FILL = "#b45309", "#fff5e6", "#fcd09a"
+GREEN, GREEN_TINT = "#1a7f37", "#e6f7ea"
+RED, RED_TINT = "#c62828", "#fdecec"
+PURPLE, PURPLE_TINT = "#7b3fc4", "#ece1fa"
+
+DARK = {
+    INK: "#e6eaee", MUTED: "#a9b3bd", RULE: "#7d8894", FAINT: "#454d56",
+    PAPER: "#111111", CARD: "#1b1f24", SHADE: "#30363d",
+    BLUE: "#79b8ff", BLUE_TINT: "#14263b", BLUE_FILL: "#27558a",
+    ORANGE: "#ffb35c", ORANGE_TINT: "#33260f", ORANGE_FILL: "#74491a",
+    GREEN: "#62d47e", GREEN_TINT: "#12301b",
+    RED: "#ff8a80", RED_TINT: "#3a1818",
+    PURPLE: "#c9a2ff", PURPLE_TINT: "#382a52",
+}  # fmt: skip
+"""Pictures are drawn in light colours; a dark page swaps each for this one."""
+
+CODE, PROSE = "Courier", "Helvetica"
+
+
+def dark_rules(scope: str = "") -> str:
+    """CSS that turns the pictures inside `scope` dark."""
+    pairs = ((paint, light, dark) for paint in ("fill", "stroke") for light, dark in DARK.items())
+    return "".join(f'{scope} [{paint}="{light}"]{{{paint}:{dark}}}' for paint, light, dark in pairs)
+
+
+def new_graph(name: str, **attributes: str) -> graphviz.Digraph:
+    return graphviz.Digraph(
+        name,
+        graph_attr={"bgcolor": PAPER, "pad": "0.12", "tooltip": " ", **attributes},
+        node_attr={"shape": "plain", "fontname": PROSE, "fontsize": "11", "fontcolor": INK, "tooltip": " "},
+        edge_attr={"color": RULE, "fontname": PROSE, "fontsize": "10", "fontcolor": MUTED, "tooltip": " "},
+    )
+
+
+def clip(text: str, limit: int = 90) -> str:
+    """One printable line."""
+    text = text if len(text) <= limit else text[: limit - 1] + "…"
+    return text if text.isprintable() else "".join(letter if letter.isprintable() else " " for letter in text)
+
+
+def escape(text: str, limit: int = 90) -> str:
+    """For an HTML label, where a backslash would otherwise start one of Graphviz's own escapes."""
+    return html.escape(clip(text, limit)).replace("\\", "&#92;&#92;")
+
+
+def span(text: str, color: str = INK, size: float = 11, face: str = PROSE, bold: bool = False, limit: int = 90) -> str:
+    """A run of text in an HTML label."""
+    if not text:
+        return ""
+    content = f"<b>{escape(text, limit)}</b>" if bold else escape(text, limit)
+    return f'<font face="{face}" point-size="{size}" color="{color}">{content}</font>'
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

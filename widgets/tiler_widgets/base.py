@@ -1,0 +1,83 @@
+"""What the widgets share: their scripts and styles, and a picture that also stays in a saved notebook."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import anywidget
+import graphviz
+import traitlets
+
+from tiler.views.rendering import image_tag, to_svg
+from tiler.views.style import dark_rules
+
+_STATIC = Path(__file__).parent / "static"
+_IMPORT = re.compile(r'^import .* from "\./(.*)";\n', re.MULTILINE)
+
+
+def script(name: str) -> str:
+    """An ES module with those that it imports put before it. A widget's module is sent as text, so it cannot import."""
+    sources: dict[str, str] = {}
+
+    def add(module: str) -> None:
+        text = (_STATIC / module).read_text(encoding="utf-8")
+        for imported in _IMPORT.findall(text):
+            add(imported)
+        sources[module] = _IMPORT.sub("", text)
+
+    add(name)
+    return "\n".join(sources.values())
+
+
+def styles(*names: str) -> str:
+    sheets = [(_STATIC / name).read_text(encoding="utf-8") for name in ("tiler.css", *names)]
+    return "".join(sheets) + dark_rules('[data-jp-theme-light="false"] .tiler')
+
+
+def synced(trait: Any) -> Any:
+    return trait.tag(sync=True)
+
+
+def with_picture(bundle: Any, svgs: list[str], description: str) -> Any:
+    """A widget's MIME bundle, plus static pictures for wherever the widget cannot run."""
+    data = bundle[0] if isinstance(bundle, tuple) else bundle
+    data["text/html"] = "".join(f"<div>{image_tag(svg, description)}</div>" for svg in svgs)
+    data["text/plain"] = description
+    return bundle
+
+
+class View(anywidget.AnyWidget):
+    """One Graphviz picture. A subclass calls `_show` with each new graph."""
+
+    _css = styles()
+    _svg = synced(traitlets.Unicode())
+    _lit = synced(traitlets.List(traitlets.Unicode()))  # the keys of what is highlighted
+    _narrow = synced(traitlets.Bool())
+
+    def __init__(self, **traits: Any) -> None:
+        super().__init__(**traits)
+        self._on_pick: Callable[[int], None] = lambda op_id: None
+        self.on_msg(lambda _, message, buffers: self._picked(message["pick"], message["x"], message["y"]))
+
+    @property
+    def graph(self) -> graphviz.Digraph:
+        """The picture as it stands, as a graph to change or render yourself."""
+        return self._graph
+
+    @property
+    def svg(self) -> str:
+        """The picture as it stands, as the text of an SVG file."""
+        return self._svg
+
+    def _show(self, graph: graphviz.Digraph) -> None:
+        self._graph, self._svg = graph, to_svg(graph)
+
+    def _picked(self, key: str, x: float, y: float) -> None:
+        if key.startswith("op"):
+            self._on_pick(int(key[2:]))
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        return with_picture(super()._repr_mimebundle_(**options), [self.svg], f"{type(self).__name__} view")

@@ -1,0 +1,117 @@
+// A Graphviz picture with pan, zoom, save and selection.
+import { adopt, button, download, make, put, watch } from "./dom.js";
+
+const PIXELS_PER_POINT = 1.2;
+const NARROW_PIXELS = 560;
+const LEAST_FITTED_SCALE = 0.55;
+
+export class Picture {
+  constructor(model, element, name, title) {
+    adopt(element, name);
+    this.model = model;
+    this.zoom = 1;
+    this.viewport = make("div", { className: "tiler-viewport", tabIndex: 0, role: "group" });
+    this.viewport.ariaLabel = `${title}. Plus and minus zoom, 0 fits, the arrow keys pan.`;
+    this.controls = make("span", { className: "tiler-controls" });
+    this.tools = make(
+      "span",
+      { className: "tiler-tools" },
+      button("−", "Zoom out", () => this.zoomBy(0.8)),
+      button("+", "Zoom in", () => this.zoomBy(1.25)),
+      button("Fit", "Fit to the width", () => this.zoomBy(1 / this.zoom)),
+      button("Save", "Save as SVG", () => download(`${name}.svg`, "image/svg+xml", model.get("_svg"))),
+    );
+    const bar = make("div", { className: "tiler-bar" }, make("strong", {}, title), this.controls, this.tools);
+    element.append(bar, this.viewport);
+    this.listen();
+    watch(model, ["_svg"], () => this.show());
+    model.on("change:_lit", () => this.light());
+    this.observer = new ResizeObserver(() => {
+      const width = element.clientWidth;
+      if (width && width < NARROW_PIXELS !== model.get("_narrow")) put(model, "_narrow", width < NARROW_PIXELS);
+      this.resize();
+    });
+    this.observer.observe(element);
+  }
+
+  close() {
+    this.observer.disconnect();
+  }
+
+  show() {
+    const { scrollLeft, scrollTop } = this.viewport;
+    this.viewport.innerHTML = this.model.get("_svg");
+    this.svg = this.viewport.querySelector("svg");
+    if (!this.svg) return;
+    // Graphviz names every node in a <title>, which would show as a tooltip, and reuses ids from picture to picture.
+    this.svg.querySelectorAll("title").forEach((title) => title.remove());
+    for (const group of this.svg.querySelectorAll("[id]")) {
+      if (/^(a_op|frame|tile)/.test(group.id)) group.dataset.key = group.id.replace(/^a_|^tile\d+_/, "");
+      group.removeAttribute("id");
+    }
+    this.light();
+    this.resize();
+    this.viewport.scrollTo(scrollLeft, scrollTop);
+  }
+
+  light() {
+    const lit = new Set(this.model.get("_lit"));
+    for (const group of this.viewport.querySelectorAll("[data-key]")) {
+      group.classList.toggle("tiler-lit", lit.has(group.dataset.key));
+    }
+  }
+
+  resize() {
+    if (!this.svg || !this.viewport.clientWidth) return;
+    const natural = this.svg.viewBox.baseVal.width * PIXELS_PER_POINT;
+    const fitted = Math.max(Math.min(natural, this.viewport.clientWidth), natural * LEAST_FITTED_SCALE);
+    this.svg.style.width = `${Math.floor(fitted * this.zoom)}px`;
+  }
+
+  /** `x` and `y` are the place in the viewport that stays put. */
+  zoomBy(factor, x = 0, y = 0) {
+    const zoom = Math.min(Math.max(this.zoom * factor, 0.2), 16);
+    const growth = zoom / this.zoom;
+    const { scrollLeft, scrollTop } = this.viewport;
+    this.zoom = zoom;
+    this.resize();
+    this.viewport.scrollTo((scrollLeft + x) * growth - x, (scrollTop + y) * growth - y);
+  }
+
+  listen() {
+    const viewport = this.viewport;
+    let dragged = 0;
+    viewport.onpointerdown = () => (dragged = 0);
+    viewport.onpointermove = (event) => {
+      if (event.buttons !== 1 || event.pointerType === "touch") return;
+      dragged += Math.abs(event.movementX) + Math.abs(event.movementY);
+      viewport.scrollBy(-event.movementX, -event.movementY);
+    };
+    viewport.onclick = (event) => dragged < 5 && this.pick(event);
+    viewport.onwheel = (event) => {
+      if (!event.ctrlKey && !event.metaKey) return;
+      event.preventDefault();
+      const { left, top } = viewport.getBoundingClientRect();
+      this.zoomBy(Math.exp(-event.deltaY / 400), event.clientX - left, event.clientY - top);
+    };
+    viewport.onkeydown = (event) => {
+      const factor = { "+": 1.25, "=": 1.25, "-": 0.8, 0: 1 / this.zoom }[event.key];
+      if (factor && !event.ctrlKey && !event.metaKey) this.zoomBy(factor);
+    };
+  }
+
+  /** Tell Python what was clicked, and where in it, as fractions of its size. */
+  pick(event) {
+    const group = event.target.closest("[data-key]");
+    if (!group) return;
+    const { left, top, width, height } = group.getBoundingClientRect();
+    this.model.send({ pick: group.dataset.key, x: (event.clientX - left) / width, y: (event.clientY - top) / height });
+  }
+
+  /** A button that shows more of a picture that was cut short. */
+  moreButton() {
+    const more = button("Show more", "Show more ops", () => put(this.model, "limit", this.model.get("limit") * 2));
+    watch(this.model, ["_cut_short"], () => (more.hidden = !this.model.get("_cut_short")));
+    return more;
+  }
+}

@@ -1,0 +1,43 @@
+import { button, functionMenu, make, put, watch } from "./dom.js";
+import { Picture } from "./picture.js";
+
+const FRAME_MILLISECONDS = 250;
+
+function render({ model, el }) {
+  const picture = new Picture(model, el, "tiles", "Tiles");
+  const go = (iteration) => put(model, "iteration", Math.min(Math.max(iteration, 0), model.get("_last")));
+  const slider = make("input", { type: "range", min: 0, ariaLabel: "Iteration", oninput: () => go(+slider.value) });
+  const play = button("", "", () => setPlaying(!timer));
+  let timer = null;
+
+  function setPlaying(playing) {
+    clearInterval(timer);
+    timer = playing ? setInterval(advance, FRAME_MILLISECONDS) : null;
+    play.textContent = play.title = play.ariaLabel = playing ? "Pause" : "Play";
+    if (playing && model.get("iteration") === model.get("_last")) go(0);
+  }
+
+  function advance() {
+    const iteration = model.get("iteration");
+    if (iteration === model.get("_last")) setPlaying(false);
+    else if (model.get("_drawn") === iteration) go(iteration + 1); // never run ahead of a busy kernel
+  }
+
+  const back = button("‹", "Previous iteration", () => go(model.get("iteration") - 1));
+  const forward = button("›", "Next iteration", () => go(model.get("iteration") + 1));
+  const player = make("div", { className: "tiler-player" }, play, back, slider, forward);
+  picture.controls.append(functionMenu(model));
+  picture.viewport.before(player);
+  setPlaying(false);
+  watch(model, ["iteration", "_last"], () => {
+    slider.max = model.get("_last");
+    slider.value = model.get("iteration");
+    for (const control of player.children) control.disabled = !model.get("_last");
+  });
+  return () => {
+    setPlaying(false);
+    picture.close();
+  };
+}
+
+export default { render };
