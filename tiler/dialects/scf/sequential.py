@@ -40,7 +40,8 @@ def keeps_sizes(body: Block, number: int, argument: Value, init: Value) -> bool:
     last = body.last
     yielded: Value | None = last.operands[number] if last and last.is_terminator and last.operands else argument
     while yielded is not None and yielded is not argument and yielded is not init:
-        yielded = yielded.op.tied_operand(yielded) if yielded.op else None
+        op = yielded.op
+        yielded = None if op is None else op.operands[0] if op.name == "tensor.cast" else op.tied_operand(yielded)
     return yielded is not None
 
 

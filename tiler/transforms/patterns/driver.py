@@ -11,12 +11,13 @@ from typing import Any
 from tiler.dialects.arith.constant import Constant
 from tiler.dialects.indices import constant
 from tiler.dialects.linalg.structured import Structured
+from tiler.dialects.slices import Slice
 from tiler.errors import TransformError
-from tiler.ir import Attribute, Loop, Op, Rewriter, Value
+from tiler.ir import Attribute, Op, Rewriter, Value
 from tiler.ir.rewriter import Journal, is_dead
 from tiler.limits import MAX_STEP_OPS
 from tiler.transforms.context import Context
-from tiler.transforms.patterns.registry import CANONICAL, FOR_LOOP, TILING, pattern_sets
+from tiler.transforms.patterns.registry import CANONICAL, FOR_LOOP, STATIC, pattern_sets
 
 Sets = Mapping[str, Mapping[str, Any]]
 """The options of each set, by its name."""
@@ -36,24 +37,24 @@ def canonicalize(context: Context, scope: Op) -> None:
 
 
 def simplify(context: Context, ops: Iterable[Op]) -> None:
-    """Fold the index arithmetic and make the types static, in these ops and inside them. Every loop stays.
+    """Fold the index arithmetic and make the types static, in these ops and inside them.
 
-    An op whose types change does so in place, so a handle to a structured op stays good.
+    Every op with a region stays, changed in place if at all, and so does every slice that is used.
     """
     listed = [inner for op in ops if not context.rewriter.is_erased(op) for inner in (op, *ops_inside(op))]
+    driver = _Driver(context, {STATIC: {}, FOR_LOOP: {}}, lambda op: op in chosen or op in driver.made, listed)
     chosen = set(listed)
-    journal = context.rewriter.journal
-    older = set(journal.created) - chosen
+    driver.run(None)
 
-    def in_scope(op: Op) -> bool:
-        return not isinstance(op, Loop) and (op in chosen or (op in journal.created and op not in older))
 
-    _Driver(context, {TILING: {}, FOR_LOOP: {}}, in_scope, list(filter(in_scope, listed))).run(None)
+def has_implied_body(op: Op) -> bool:
+    """Whether the op's name says what its body is, so that the body must not change."""
+    return isinstance(op, Structured) and op.name not in _WRITTEN_BODIES
 
 
 def ops_inside(scope: Op) -> Iterator[Op]:
     """In the order of the text, without scripts and the bodies that named ops imply."""
-    if isinstance(scope, Structured) and scope.name not in _WRITTEN_BODIES:
+    if has_implied_body(scope):
         return
     for block in scope.blocks:
         for op in block:
@@ -69,6 +70,7 @@ class _Driver:
         self.sets = sets
         self.in_scope = in_scope
         self.pending = dict.fromkeys(reversed(ops))  # a stack without repeats
+        self.made: set[Op] = set()
         self.by_class: dict[type[Op], list[Callable[..., bool]]] = {}
         self.constants: dict[tuple[Op | None, Attribute], Value] = {}
 
@@ -91,12 +93,14 @@ class _Driver:
         return rewrites
 
     def _visit(self, rewriter: Rewriter, op: Op) -> bool:
-        if is_dead(op):
+        keeps_structure = STATIC in self.sets
+        if not (keeps_structure and op.regions) and is_dead(op):
             rewriter.erase(op)
             return True
         if isinstance(op, Constant):
             return CANONICAL in self.sets and self._share(rewriter, op)
-        if folded := op.fold():
+        stays = keeps_structure and (op.regions or isinstance(op, Slice))
+        if not stays and (folded := op.fold()):
             for result, item in zip(op.results, folded, strict=True):
                 rewriter.replace_uses(result, item if isinstance(item, Value) else self._constant(rewriter, op, item))
             rewriter.erase(op)
@@ -142,6 +146,7 @@ class _Driver:
         return True
 
     def _follow_up(self, recent: Journal, whole: Journal) -> None:
+        self.made.update(recent.created)
         changed = [*recent.created, *recent.touched]
         users = [user for op in changed for result in op.results for user in result.users]
         holders = [op.parent for op in changed if op.is_terminator and op.parent]
@@ -157,7 +162,7 @@ class _Driver:
 
     def _may_visit(self, op: Op) -> bool:
         parent = op.parent
-        return self.in_scope(op) and not (isinstance(parent, Structured) and parent.name not in _WRITTEN_BODIES)
+        return self.in_scope(op) and not (parent and has_implied_body(parent))
 
 
 def _function_of(op: Op) -> Op | None:

@@ -26,6 +26,7 @@ Kind = type | str
 CANONICAL = "canonicalization"
 TILING = "linalg.tiling_canonicalization"
 FOR_LOOP = "scf.for_loop_canonicalization"
+STATIC = "static sizes"  # what steps apply to the ops that they made; no script can name it
 
 
 class Pattern(NamedTuple):

@@ -1,0 +1,88 @@
+"""Index arithmetic: composing affine ops, deciding them by the ranges of loops, and asking the source for a size."""
+
+from __future__ import annotations
+
+from tiler.dialects.affine.apply import Apply, MapOp, Max, Min
+from tiler.dialects.indices import as_map, index_value
+from tiler.dialects.slices import Dimension
+from tiler.ir import Compound, Expr, Rewriter, SizeOf, Value, bounds
+from tiler.transforms.patterns.registry import CANONICAL, FOR_LOOP, STATIC, TILING, pattern
+
+_MAX_ATOMS = 24  # a longer expression reads better as two ops
+
+
+def rewrite_index(rewriter: Rewriter, op: MapOp, expr: Expr) -> None:
+    """Let `op` compute `expr`; in place, if it stays an op of the same kind."""
+    atom = expr.atom
+    if expr.value is not None or isinstance(atom, Value):
+        rewriter.replace_uses(op.output, atom if isinstance(atom, Value) else index_value(rewriter, expr))
+        rewriter.erase(op)
+        return
+    cls: type[MapOp] = Apply
+    results: tuple[Expr, ...] = (expr,)
+    if isinstance(atom, Compound) and atom.kind in ("min", "max"):
+        cls, results = (Min if atom.kind == "min" else Max), atom.args
+    affine_map, inputs = as_map(rewriter, results)
+    if isinstance(op, cls):
+        rewriter.update(op, map=affine_map, inputs=inputs)
+    else:
+        made = rewriter.insert(cls(op.attrs, map=affine_map, inputs=inputs))
+        rewriter.replace(op, made.results, heir=made)
+
+
+@pattern(CANONICAL, TILING, STATIC, on=MapOp)
+def compose(rewriter: Rewriter, op: MapOp) -> bool:
+    """Take in constants and the `affine.apply` ops that feed it, and drop operands that play no part."""
+    own = op.index_expr(op.output)
+    composed = own.substitute({value: inner for value in op.inputs if (inner := _definition(op, value)) is not None})
+    if not _is_printable(composed):
+        return False
+    arms = composed.atom.args if isinstance(composed.atom, Compound) and not isinstance(op, Apply) else (composed,)
+    is_tidy = len(own.leaves()) == len(op.inputs) and (isinstance(op, Apply) or len(arms) == len(op.map.results) > 1)
+    if composed == own and is_tidy:
+        return False
+    rewrite_index(rewriter, op, composed)
+    return True
+
+
+def _definition(user: MapOp, value: Value) -> Expr | None:
+    if isinstance(value.op, Apply):
+        return value.op.index_expr(value)
+    if isinstance(value.op, Min | Max) and type(value.op) is type(user):
+        outer = user.index_expr(user.output).atom
+        arms = [arm for arm in outer.args if value in arm.leaves()] if isinstance(outer, Compound) else []
+        return value.op.index_expr(value) if arms == [Expr.of(value)] else None
+    return None
+
+
+def _is_printable(expr: Expr) -> bool:
+    atoms = list(expr.atoms())
+    parts = [expr, *(arg for atom in atoms if isinstance(atom, Compound) for arg in atom.args)]
+    numbers = (number for part in parts for number in (part.constant, *part.terms.values()))
+    return len(atoms) <= _MAX_ATOMS and all(abs(number) < 2**63 for number in numbers)
+
+
+@pattern(FOR_LOOP, on=MapOp)
+def decide_by_ranges(rewriter: Rewriter, op: MapOp) -> bool:
+    """`min(8, 32 - i)` is 8 where `i` runs to 32 in steps of 8."""
+    own = op.index_expr(op.output)
+    decided = bounds.simplify(own)
+    if decided.terms and (low := bounds.lower_bound(decided)) is not None and low == bounds.upper_bound(decided):
+        decided = Expr.of(low)
+    if decided == own or not _is_printable(decided):
+        return False
+    rewrite_index(rewriter, op, decided)
+    return True
+
+
+@pattern(CANONICAL, TILING, FOR_LOOP, on=Dimension)
+def ask_the_source(rewriter: Rewriter, op: Dimension) -> bool:
+    """The size of an updated tensor is that of the original, so the update need not be computed for it."""
+    size = op.index_expr(op.output)
+    atom = size.atom if size is not None else None
+    if not isinstance(atom, SizeOf) or atom.value is op.source:
+        return False
+    if type(atom.value.type) is not type(op.source.type):
+        return False
+    rewriter.update(op, source=atom.value, axis=index_value(rewriter, atom.axis))
+    return True
