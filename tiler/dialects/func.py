@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tiler.dialects.builtin import lookup_symbol
 from tiler.errors import UnsupportedError
 from tiler.ir import Attribute, DictAttr, FunctionType, Machine, Op, Type, kinds
 from tiler.ir.attributes import spell_symbol
-from tiler.ir.fields import attribute, operands, optional_attribute, optional_region, results
+from tiler.ir.fields import attribute, operand, operands, optional_attribute, optional_region, result, results
 from tiler.syntax import Argument, Parser, Printer
 
 _VISIBILITIES = ("public", "private", "nested")
@@ -109,11 +110,8 @@ class Return(Op, name="func.return"):
         self.require_types("its operands", self.values, "the function's results", self.parent.function_type.outputs)
 
 
-class Call(Op, name="func.call"):
-    arguments = operands()
+class FunctionUser(Op):
     callee = attribute(kinds.SYMBOL)
-    outputs = results()
-    format = "$callee($arguments) attr-dict : signature"
 
     @property
     def function(self) -> Func:
@@ -122,13 +120,54 @@ class Call(Op, name="func.call"):
         assert isinstance(found, Func)
         return found
 
+
+class Call(FunctionUser, name="func.call"):
+    arguments = operands()
+    outputs = results()
+    format = "$callee($arguments) attr-dict : signature"
+
     def verify(self) -> None:
         signature = self.function.function_type
         self.require_types("its operands", self.arguments, f"the arguments of @{self.callee}", signature.inputs)
         self.require_types("its results", self.outputs, f"those of @{self.callee}", signature.outputs)
 
     def run(self, machine: Machine, *arguments: Any) -> Any:
-        body = self.function.body
-        if body is None:
-            raise UnsupportedError(f"cannot call @{self.callee}: it is declared here, but has no body")
-        return machine.call(body, arguments)
+        return _call(machine, self.function, arguments)
+
+
+class FunctionConstant(FunctionUser, name="func.constant"):
+    callee = attribute(kinds.SYMBOL, key="value")
+    output = result(FunctionType)
+    format = "attr-dict $callee : type($output)"
+    pure = True
+
+    def verify(self) -> None:
+        self.require_types("its result", self.results, f"@{self.callee}", [self.function.function_type])
+
+    def run(self, machine: Machine) -> Any:
+        return self.function
+
+
+class CallIndirect(Op, name="func.call_indirect"):
+    callee = operand(FunctionType)
+    arguments = operands()
+    outputs = results()
+    format = "$callee($arguments) attr-dict : type($callee)"
+
+    def infer_types(self) -> Iterable[Type]:
+        return getattr(self.callee.type, "outputs", ())
+
+    def verify(self) -> None:
+        signature = self.callee.type
+        assert isinstance(signature, FunctionType)
+        self.require_types("its operands", self.arguments, f"the arguments of {self.callee}", signature.inputs)
+        self.require_types("its results", self.outputs, f"those of {self.callee}", signature.outputs)
+
+    def run(self, machine: Machine, function: Func, *arguments: Any) -> Any:
+        return _call(machine, function, arguments)
+
+
+def _call(machine: Machine, function: Func, arguments: Sequence[Any]) -> list[Any]:
+    if function.body is None:
+        raise UnsupportedError(f"cannot call @{function.sym_name}: it is declared here, but has no body")
+    return machine.call(function.body, arguments)

@@ -1,23 +1,41 @@
-"""`ub.poison`, the undefined value that MLIR's vectorizer pads with."""
+"""Undefined values, and the assertion of the cf dialect."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
-from tiler.dialects.vector.lanes import as_content, shape_of
-from tiler.ir import Attribute, Machine, Op, OpaqueAttr, kinds
-from tiler.ir.fields import attribute, result
+from tiler.errors import RunError
+from tiler.ir import I1, INDEX, Effect, Machine, Op, ShapedType, Type, kinds
+from tiler.ir.fields import attribute, operand, optional_attribute, result
 
-_PLAIN: Attribute = OpaqueAttr("#ub.poison")
+
+def zero_of(machine: Machine, type_: Type) -> Any:
+    """What tiler computes with where any value would do."""
+    if isinstance(type_, ShapedType):
+        return machine.allocate([size or 0 for size in type_.shape], type_)
+    return 0 if type_ == INDEX else type_.dtype.type(0)
 
 
 class Poison(Op, name="ub.poison"):
-    """Runs as zero."""
-
-    value = attribute(kinds.ANY, _PLAIN)
+    value = optional_attribute(kinds.ANY)
     output = result()
     format = "attr-dict {{<$value>}} : type($output)"
-    pure = broadcasts = True
+    pure = broadcasts = fresh = True
 
     def run(self, machine: Machine) -> Any:
-        return as_content(machine.allocate(shape_of(self.output), self.output.type), self.output.type)
+        return zero_of(machine, self.output.type)
+
+
+class Assert(Op, name="cf.assert"):
+    condition = operand(I1)
+    message = attribute(kinds.STRING, key="msg")
+    format = "$condition, $message attr-dict"
+    may_fail = True
+
+    def effects(self) -> Sequence[Effect]:
+        return [Effect("write", None)]
+
+    def run(self, machine: Machine, condition: Any) -> None:
+        if not condition:
+            raise RunError(f"the assertion fails: {self.message}")

@@ -229,8 +229,9 @@ def spell_results(types: Sequence[Type]) -> str:
 
 
 def row_major_strides(shape: Shape) -> Shape:
+    """To MLIR, a stride across an empty axis is dynamic."""
     rests = (shape[axis + 1 :] for axis in range(len(shape)))
-    return tuple(None if None in rest else math.prod(size or 0 for size in rest) for rest in rests)
+    return tuple(None if not all(rest) else math.prod(size or 0 for size in rest) for rest in rests)
 
 
 def compatible(first: Sequence[int | None], second: Sequence[int | None]) -> bool:

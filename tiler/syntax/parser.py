@@ -215,10 +215,16 @@ class Parser(AttributeParser):
         self.skip_brackets()
         end = self.position
         self.seek(start + 1)
+        found = self.affine_expressions(end - 1)
+        self.advance()
+        return found
+
+    def affine_expressions(self, end: int) -> tuple[ir.AffineMap, list[Value]]:
+        """The tokens before number `end`, as the results of a map, and that map's operands."""
         dims: dict[Value, str] = {}
         symbols: dict[Value, str] = {}
         text = ""
-        while self.position < end - 1:
+        while self.position < end:
             text += " " * (self.peek not in ",)" and not text.endswith("("))
             if self.accept("symbol"):
                 self.expect("(")
@@ -226,7 +232,6 @@ class Parser(AttributeParser):
                 self.expect(")")
             else:
                 text += dims.setdefault(self.operand(), f"d{len(dims)}") if self.kind == "VALUE" else self.advance()
-        self.advance()
         inputs = f"({', '.join(dims.values())})[{', '.join(symbols.values())}]"
         return affine.parse_map(f"{inputs} -> ({text})"), [*dims, *symbols]
 
