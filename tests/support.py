@@ -187,3 +187,37 @@ def _show(name, type_):
     cast = "index_cast" if str(element) == "index" else "bitcast"
     lines.append(f"{name}_b = arith.{cast} {value} : {element} to i{element.width}")
     return [*lines, f"vector.print {name}_b : i{element.width}", *("}" for _ in axes)]
+
+
+def generic(maps, iterators, shapes, body="%r = arith.addf %acc, %x0 : f32", kind="tensor", element="f32"):
+    """A function @f of one linalg.generic with one output, last. The body has %x0, %x1, ... and %acc, and defines %r.
+
+    `maps` is `"i, k: i, k; i"`, and `iterators` is `"pr"`.
+    """
+    loops, _, results = maps.partition(":")
+    types = [f"{kind}<{''.join(f'{size}x' for size in shape)}{element}>".replace("None", "?") for shape in shapes]
+    names = [f"%X{number}" for number in range(len(types) - 1)]
+    listed = ", ".join(f"affine_map<({loops}) -> ({each})>" for each in results.split(";"))
+    kinds = ", ".join('"parallel"' if letter == "p" else '"reduction"' for letter in iterators)
+    on_tensors = kind == "tensor"
+    return f"""func.func @f({", ".join(f"{n}: {t}" for n, t in zip([*names, "%Y"], types))}) -> ({types[-1] * on_tensors}) {{
+      {"%out = " * on_tensors}linalg.generic {{indexing_maps = [{listed}], iterator_types = [{kinds}]}}
+          ins({", ".join(names)} : {", ".join(types[:-1])}) outs(%Y : {types[-1]}) {{
+      ^bb0({"".join(f"{name.lower()}: {element}, " for name in names)}%acc: {element}):
+        {body}
+        linalg.yield %r : {element}
+      }} {f"-> {types[-1]}" * on_tensors}
+      return {f"%out : {types[-1]}" * on_tensors}
+    }}"""
+
+
+def assert_keeps_values(schedule, *shapes, mlir=False):
+    """Against the schedule's origin, in the interpreter and if asked in mlir-runner."""
+    origin = schedule
+    while origin.parent is not None:
+        origin = origin.parent
+    arguments = random_arguments(origin, *shapes)
+    expected = outputs_of(origin, *arguments)
+    assert_same_outputs(outputs_of(schedule, *arguments), expected)
+    if mlir:
+        assert_same_outputs(mlir_run(schedule.to_mlir(), *arguments), expected)

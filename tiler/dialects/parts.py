@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tiler.dialects.indices import indices
@@ -39,6 +39,22 @@ def put_part_in_parallel(rewriter: Rewriter, part: Value, shared: Value, box: Bo
     rewriter.at_end(shared.block.terminator.blocks[0]).insert(ParallelInsertSlice(source=part, dest=shared, **fields))
 
 
+def load_element(rewriter: Rewriter, array: Value, subscripts: Sequence[Value], name: str | None = None) -> Value:
+    """A `tensor.extract` or a `memref.load`."""
+    cls = REGISTRY["memref.load" if isinstance(array.type, MemRefType) else "tensor.extract"]
+    return rewriter.value(cls.from_parts([array, *subscripts], [array.type.element_type], {}, []), name)
+
+
+def store_element(rewriter: Rewriter, element: Value, array: Value, subscripts: Sequence[Value]) -> Value | None:
+    """A `tensor.insert`, whose result is returned, or a `memref.store`."""
+    operands = [element, array, *subscripts]
+    if isinstance(array.type, MemRefType):
+        rewriter.insert(REGISTRY["memref.store"].from_parts(operands, [], {}, []))
+        return None
+    inserted = REGISTRY["tensor.insert"].from_parts(operands, [array.type], {}, [])
+    return rewriter.value(inserted, derived_name(array, "next"))
+
+
 def empty(rewriter: Rewriter, sizes: Iterable[Like], element: Type, name: str | None = None) -> Value:
     built = indices(rewriter, sizes)
     dynamic = [size for size in built if isinstance(size, Value)]
@@ -62,6 +78,6 @@ def derived_name(value: Value, role: str) -> str | None:
 def plain_name(value: Value) -> str:
     """`A` for `%A`, `%A_out` or `%A_tile`; `%3` for `%3`."""
     stem = (value.name or "").replace("#", "")
-    while stem[1:].endswith(("_tile", "_out", "_acc", "_next", "_cast")):
+    while stem[1:].endswith(("_tile", "_in", "_out", "_acc", "_next", "_cast")):
         stem = stem.rpartition("_")[0]
     return stem if stem and not stem[0].isdigit() else repr(value)

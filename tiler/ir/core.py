@@ -104,13 +104,18 @@ class Block:
     def yielded(self) -> tuple[Value, ...]:
         return self.terminator.operands
 
-    def add_argument(self, type_: Type, name: str | None = None) -> Value:
-        self.args.append(Value(type_, self, len(self.args), name))
-        return self.args[-1]
+    def add_argument(self, type_: Type, name: str | None = None, position: int | None = None) -> Value:
+        argument = Value(type_, self, 0, name)
+        self.args.insert(len(self.args) if position is None else position, argument)
+        self._number_arguments()
+        return argument
 
     def erase_argument(self, argument: Value) -> None:
         assert not argument.users, f"{argument} is still used"
         self.args.remove(argument)
+        self._number_arguments()
+
+    def _number_arguments(self) -> None:
         for index, arg in enumerate(self.args):
             arg.index = index
 

@@ -6,11 +6,33 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from tiler.dialects.indices import index_value, indices
+from tiler.analysis.buffers import root_buffer
+from tiler.dialects.affine.loops import AffineFor
+from tiler.dialects.indices import as_map, index_value, indices
+from tiler.dialects.linalg.tiled_loop import TiledLoop
 from tiler.dialects.parts import derived_name, put_part, put_part_in_parallel
 from tiler.dialects.scf.forall import Forall
+from tiler.dialects.scf.parallel import Parallel
 from tiler.dialects.scf.sequential import For
-from tiler.ir import INDEX, PARALLEL, Attribute, Block, Box, Loop, Range, Rewriter, Value
+from tiler.errors import TransformError
+from tiler.ir import (
+    INDEX,
+    PARALLEL,
+    AffineMap,
+    Attribute,
+    Block,
+    Box,
+    Compound,
+    Expr,
+    Loop,
+    MemRefType,
+    Range,
+    Rewriter,
+    TensorType,
+    Value,
+    bounds,
+)
+from tiler.ir.expr import Atom
 
 
 class LoopSpec(NamedTuple):
@@ -54,6 +76,8 @@ def build_loops(rewriter: Rewriter, form: str, specs: Sequence[LoopSpec], inits:
                 put_part_in_parallel(inside, part, shared, box)
         elif carried:
             inside.update(loop.loop_body.terminator, values=_apply(inside, updates, arguments))
+        if isinstance(loop, TiledLoop):
+            _list_operands(at, loop)
         return [Update(result) for result in loop.results]
 
     results = _apply(rewriter, nest(rewriter, specs, [], inits), inits)
@@ -100,7 +124,94 @@ def _open_forall(rewriter: Rewriter, specs: Sequence[LoopSpec], carried: Sequenc
     return rewriter.insert(Forall(**limits, inits=carried, mapping=mapping or None, body=_block(specs, carried, "out")))
 
 
+def _open_parallel(rewriter: Rewriter, specs: Sequence[LoopSpec], carried: Sequence[Value]) -> Loop:
+    if carried:
+        raise TransformError(
+            "scf.parallel cannot carry tensors, so it works on buffers only.\n"
+            "  Use loop='scf.forall', or make buffers first with one_shot_bufferize."
+        )
+    run = list(itertools.takewhile(lambda spec: spec.iterator == PARALLEL, specs))
+    if not run:
+        return _open_for(rewriter, specs, carried)
+    return rewriter.insert(Parallel(**_limit_values(rewriter, run), body=_block(run, (), "")))
+
+
+def _open_affine_for(rewriter: Rewriter, specs: Sequence[LoopSpec], carried: Sequence[Value]) -> Loop:
+    name, (lower, upper, step) = specs[0].name, specs[0].range
+    constant_step = bounds.resolve(step).value
+    if constant_step is None:
+        raise TransformError(
+            f"affine.for needs a constant step, but that of loop {name} is known only at run time.\n"
+            "  Give a number as the size, or use loop='scf.for'."
+        )
+    fields: dict[str, Any] = {"step": constant_step, "inits": carried, "body": _block(specs[:1], carried, "acc")}
+    for end, kind, limit in (("lower", "max", lower), ("upper", "min", upper)):
+        fields[f"{end}_map"], fields[f"{end}_inputs"] = _affine_bound(rewriter, name, kind, limit)
+    return rewriter.insert(AffineFor(**fields))
+
+
+def _affine_bound(rewriter: Rewriter, name: str, kind: str, limit: Expr) -> tuple[AffineMap, tuple[Value, ...]]:
+    """A bound may use only enclosing affine loops and what the function computes outside all loops."""
+
+    def is_affine(value: Value) -> bool:
+        return value.block.parent.isolated or (isinstance(value.block.parent, AffineFor) and not value.op)
+
+    def opened(expr: Expr) -> Expr:
+        return expr.map_leaves(definition)
+
+    def definition(leaf: Atom) -> Expr:
+        defined = leaf.op.index_expr(leaf) if isinstance(leaf, Value) and leaf.op and not is_affine(leaf) else None
+        return Expr.of(leaf) if defined is None else opened(defined)
+
+    def arms(expr: Expr) -> list[Expr]:
+        for atom, factor in expr.terms.items():
+            if isinstance(atom, Compound) and atom.kind == kind and factor > 0:
+                return [arm for arg in atom.args for arm in arms(expr + (arg - atom) * factor)]
+        return [expr]
+
+    affine_map, inputs = as_map(rewriter, arms(opened(limit)))
+    if not all(map(is_affine, inputs)):
+        raise TransformError(
+            f"affine.for needs affine bounds, but those of loop {name} depend on a loop that is not an affine.for.\n"
+            "  Use loop='affine.for' for the outer loops too, sizes that divide, or loop='scf.for'."
+        )
+    return affine_map, inputs
+
+
+def _open_tiled_loop(rewriter: Rewriter, specs: Sequence[LoopSpec], carried: Sequence[Value]) -> Loop:
+    distributed = any(spec.processor for spec in specs)
+    loop = TiledLoop(
+        **_limit_values(rewriter, specs),
+        outputs=carried,
+        iterator_types=[spec.iterator for spec in specs],
+        distribution=[spec.processor or "none" for spec in specs] if distributed else None,
+        body=_block(specs, carried, "out"),
+    )
+    return rewriter.insert(loop)
+
+
+def _list_operands(rewriter: Rewriter, loop: TiledLoop) -> None:
+    """Pass the arrays that the body uses through `ins`, or through `outs` for a buffer that it writes."""
+    body, inside = loop.body, loop.walk()[1:]
+    arrays = [value for op in inside for value in op.operands if isinstance(value.type, TensorType | MemRefType)]
+    used = [value for value in dict.fromkeys(arrays) if not loop.defines(value)]
+    written = {root_buffer(e.buffer) for op in inside for e in op.effects() if e.buffer and e.kind == "write"}
+    outs = [value for value in used if root_buffer(value) in written]
+    ins = [value for value in used if value not in outs]
+    for position, value in (*enumerate(ins, len(loop.steps)), *enumerate(outs, len(body.args) + len(ins))):
+        name = derived_name(value, "in" if value in ins else "out")
+        rewriter.replace_uses(value, body.add_argument(value.type, name, position), set(inside).__contains__)
+    rewriter.update(loop, inputs=ins, outputs=[*loop.outputs, *outs])
+
+
+def _limit_values(rewriter: Rewriter, specs: Sequence[LoopSpec]) -> dict[str, Any]:
+    return _limits(specs, lambda column: [index_value(rewriter, limit) for limit in column])
+
+
 FORMS: dict[str, Callable[[Rewriter, Sequence[LoopSpec], Sequence[Value]], Loop]] = {
     "scf.for": _open_for,
     "scf.forall": _open_forall,
+    "scf.parallel": _open_parallel,
+    "affine.for": _open_affine_for,
+    "linalg.tiled_loop": _open_tiled_loop,
 }

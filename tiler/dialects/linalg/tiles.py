@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from tiler.dialects.indices import index_value
-from tiler.dialects.parts import take_part
+from tiler.dialects.parts import load_element, take_part
 from tiler.errors import TransformError
 from tiler.ir import (
     REGISTRY,
@@ -15,7 +15,6 @@ from tiler.ir import (
     Compound,
     Dim,
     Expr,
-    MemRefType,
     Rewriter,
     Tile,
     Value,
@@ -143,8 +142,7 @@ def _gather(rewriter: Rewriter, op: Structured, number: int) -> None:
     indexing, inside = maps.pop(number), rewriter.at_start(op.body)
     point = [inside.value(REGISTRY["linalg.index"](dim=loop)) for loop in range(indexing.dims)]
     subscripts = [index_value(inside, expr) for expr in indexing.apply(point)]
-    cls = REGISTRY["memref.load" if isinstance(source.type, MemRefType) else "tensor.extract"]
-    element = inside.value(cls.from_parts([source, *subscripts], [argument.type], {}, []), argument.name)
+    element = load_element(inside, source, subscripts, argument.name)
     rewriter.replace_uses(argument, element)
     op.body.erase_argument(argument)
     rewriter.update(op, inputs=op.inputs[:number] + op.inputs[number + 1 :], indexing_maps=maps)

@@ -2,20 +2,30 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from tiler.dialects.transform.base import TransformOp
 from tiler.errors import count
-from tiler.ir import Index, kinds
+from tiler.ir import Attribute, Index, kinds
 from tiler.ir.fields import attribute, mixed, operand, optional_attribute, optional_operand, result, results
 from tiler.syntax import Parser, Printer
+
+
+def _decode_flags(given: Attribute) -> tuple[int, ...]:
+    flags = kinds.BOOL_ARRAY.decode(given)
+    return flags if any(flags) else ()
+
+
+SCALABLE_FLAGS = replace(kinds.BOOL_ARRAY, decode=_decode_flags)
+"""Empty unless some size is scalable."""
 
 
 class TileUsingFor(TransformOp, name="transform.structured.tile_using_for"):
     target = operand()
     tile_sizes = mixed("static_sizes", default=())
     interchange = attribute(kinds.INT64_ARRAY, ())
-    scalable = attribute(kinds.BOOL_ARRAY, (), "scalable_sizes")
+    scalable = attribute(SCALABLE_FLAGS, (), "scalable_sizes")
     tiled = result()
     loops = results()
     format = (
@@ -87,3 +97,25 @@ class TileUsingForall(TransformOp, name="transform.structured.tile_using_forall"
         super().verify()
         given = (self.num_threads, self.tile_sizes, self.packed_num_threads, self.packed_tile_sizes)
         self.require(sum(map(bool, given)) == 1, "needs either num_threads or tile_sizes")
+
+
+class Generalize(TransformOp, name="transform.structured.generalize"):
+    target = operand()
+    transformed = result()
+    format = "$target attr-dict : signature"
+    consumes = ("target",)
+
+
+class Interchange(TransformOp, name="transform.structured.interchange"):
+    target = operand()
+    order = attribute(kinds.INT64_ARRAY, (), "iterator_interchange")
+    transformed = result()
+    format = "$target {{iterator_interchange = $order}} attr-dict : signature"
+    consumes = ("target",)
+
+
+class ConvertToLoops(TransformOp, name="transform.structured.convert_to_loops"):
+    target = operand()
+    loops = result()
+    format = "$target attr-dict : signature"
+    consumes = ("target",)

@@ -6,41 +6,178 @@ from collections.abc import Sequence
 from typing import Any
 
 from tiler.dialects.transform.tiling import TileUsingFor, TileUsingForall
-from tiler.ir import Tileable
+from tiler.errors import TransformError, count, did_you_mean
+from tiler.ir import Expr, Tileable
 from tiler.schedule.declare import Results, step
+from tiler.schedule.records import Handle
 from tiler.schedule.run import Run, Target
-from tiler.schedule.steps.arguments import Order, Sizes, permutation, size_expr, size_list
+from tiler.schedule.steps.arguments import Order, Sizes, amount_of, permutation, size_expr, size_list
+from tiler.schedule.steps.processors import Processors, forall_mapping
+from tiler.schedule.steps.processors import distribution as distribution_of
 from tiler.transforms import tile as driver
+from tiler.transforms.loop_nest import FORMS
+
+_TILEABLE = "an op with loops of its own (a linalg op or tensor.pad)"
 
 
 @step(TileUsingFor)
 def tile_to_for(
-    run: Run, target: Target, tile_sizes: Sizes = (), interchange: Order = (), *, unsafe: bool = False
+    run: Run,
+    target: Target,
+    tile_sizes: Sizes = (),
+    interchange: Order = (),
+    *,
+    unsafe: bool = False,
 ) -> Results:
-    """Cut an op into tiles that run one after another, in `scf.for` loops."""
-    ops, made = run.ops(target, Tileable, "an op with loops"), []
-    for op in ops:
-        sizes, order = size_list(op, tile_sizes), permutation(op, interchange, complete=True)
-        run.export(tile_sizes=sizes, interchange=order if interchange else ())
-        made.append(driver.tile(run, op, driver.cuts_of(op, [size_expr(run, s, op, ops) for s in sizes], order=order)))
-    return {"tiled": [each.op for each in made], "loops": tuple(map(list, zip(*(each.loops for each in made))))}
+    """Cut an op into tiles that run one after another, in `scf.for` loops.
+
+    `tile_sizes` is a list, where 0 leaves a loop whole, or a dict by loop name. A size need not divide its loop: the
+    last tile is then smaller. `interchange` orders the new loops, outermost first.
+
+    Gives `.tiled`, the op on one tile; `.loops`, a handle for each new loop; and `.loop`, the outermost.
+
+    >>> s0 = tiler.Schedule(tiler.kernels.matmul(37, 29, 23))
+    >>> s0.tile_to_for("linalg.matmul", {"i": 8, "k": 5}, interchange=["k", "i"]).loops
+    (<handle to scf.for (k0)>, <handle to scf.for (i0)>)
+    """
+    return _tile_each(run, target, "scf.for", tile_sizes, interchange)
 
 
 @step(TileUsingForall)
 def tile_to_forall(
     run: Run,
     target: Target,
-    tile_sizes: Sizes = (),
-    num_threads: Sizes = (),
-    mapping: Sequence[Any] = (),
+    tile_sizes: Sizes | Handle = (),
+    num_threads: Sizes | Handle = (),
+    mapping: Processors = (),
     *,
     unsafe: bool = False,
 ) -> Results:
-    """Cut an op into tiles that may run at once, in one `scf.forall`."""
-    ops, made = run.ops(target, Tileable, "an op with loops"), []
+    """Cut an op into tiles that may run at once, in one `scf.forall`.
+
+    Give either `tile_sizes`, or `num_threads` for that many tiles along each loop: as a list, where 0 leaves a loop
+    whole, or as a dict by loop name. `mapping` names a processor for each tiled loop, such as `"block_x"`.
+    A reduction loop cannot be cut this way, because its tiles would write the same elements.
+
+    Gives `.tiled`, the op on one tile, and `.loop`.
+
+    >>> s0 = tiler.Schedule(tiler.kernels.matmul(37, 29, 23))
+    >>> s0.tile_to_forall("linalg.matmul", tile_sizes=[8, 16], mapping=["block_y", "block_x"]).loop
+    <handle to scf.forall (i0, j0)>
+    """
+    by_size, by_threads = (amounts not in (None, (), []) for amounts in (tile_sizes, num_threads))
+    if by_size == by_threads:
+        raise TransformError(
+            "tile_to_forall needs either tile_sizes or num_threads.\n  Give just one, as in tile_sizes=[8, 16]."
+        )
+    return _tile_each(run, target, "scf.forall", num_threads if by_threads else tile_sizes, (), mapping, by_threads)
+
+
+@step(None)
+def tile(
+    run: Run,
+    target: Target,
+    tile_sizes: Sizes,
+    loop: str = "scf.for",
+    interchange: Order = (),
+    distribution: Processors = (),
+    *,
+    unsafe: bool = False,
+) -> Results:
+    """Cut an op into tiles, with loops of any form.
+
+    `loop` is `"scf.for"`, `"scf.forall"`, `"scf.parallel"` (on buffers), `"affine.for"` or `"linalg.tiled_loop"`.
+    `distribution` names a processor for each new loop of a forall or a tiled_loop, such as `"block_x"`; a tiled_loop
+    also takes `"none"`. The other arguments and the results are those of `tile_to_for`. MLIR 22 has transform ops for
+    the first two forms only, so `to_script` refuses the others; `to_mlir` takes them all.
+
+    >>> s0 = tiler.Schedule(tiler.kernels.matmul(37, 29, 23))
+    >>> s0.tile("linalg.matmul", [8, 16, 5], "linalg.tiled_loop", distribution=["block_y", "block_x", "none"]).loop
+    <handle to linalg.tiled_loop (i0, j0, k0)>
+    """
+    require_form(loop, list(FORMS))
+    if distribution and loop not in ("scf.forall", "linalg.tiled_loop"):
+        raise TransformError(f"{loop} takes no distribution.\n  Use loop='linalg.tiled_loop' or loop='scf.forall'.")
+    return _tile_each(run, target, loop, tile_sizes, interchange, distribution)
+
+
+def require_form(form: Any, forms: Sequence[str]) -> None:
+    if form not in forms:
+        raise TransformError(f"loop cannot be {form!r}.{did_you_mean(str(form), forms)}\n  Use {', '.join(forms)}.")
+
+
+def _tile_each(
+    run: Run, target: Target, form: str, amounts: Any, interchange: Any, processors: Any = (), threads: bool = False
+) -> Results:
+    ops = run.ops(target, Tileable, _TILEABLE)
+    made: list[driver.Tiled] = []
+    spellings: list[dict[str, Any]] = []
     for op in ops:
-        sizes = size_list(op, tile_sizes or num_threads)
-        run.export(**{"num_threads" if num_threads else "tile_sizes": sizes})
-        cuts = driver.cuts_of(op, [size_expr(run, s, op, ops) for s in sizes], bool(num_threads))
-        made.append(driver.tile(run, op, cuts, "scf.forall", mapping))
-    return {"tiled": [each.op for each in made], "loop": [each.loops[0] for each in made]}
+        sizes, exprs = _amounts(run, op, ops, amounts, threads)
+        order = _order(run, op, interchange, exprs)
+        cuts = driver.cuts_of(op, exprs, threads, order)
+        loops = [cut.loop for cut in cuts]
+        if not cuts:
+            _no_loops(run, op, form)
+        places: list[Any] = (forall_mapping if form == "scf.forall" else distribution_of)(op, loops, processors)
+        made.append(driver.tile(run, op, cuts, form, places) if cuts else driver.Tiled(op, [], op.results))
+        spellings.append(_spelling(form, sizes, threads, order if loops != sorted(loops) else [], places))
+    _export(run, form, spellings)
+    depth = max(
+        (len(each.loops) for each in made), default=0 if isinstance(amounts, Handle) else sum(map(bool, amounts))
+    )
+    levels = tuple([each.loops[level] for each in made if level < len(each.loops)] for level in range(depth))
+    return {"tiled": [each.op for each in made], "loop": levels[0] if levels else [], "loops": levels}
+
+
+def _amounts(run: Run, op: Tileable, ops: Sequence[Tileable], given: Any, threads: bool) -> tuple[Any, list[Expr]]:
+    """The sizes or thread counts by position: as a script would give them, and as expressions."""
+    what = "thread count" if threads else "tile size"
+    if not isinstance(given, Handle):
+        sizes = size_list(op, given, what)
+        return sizes, [size_expr(run, size, op, ops) for size in sizes]
+    items = run.integers(given) if given._kind == "param" else run.contents(given)
+    size_list(op, [1] * len(items), what)
+    return given, [amount_of(item, op) for item in items]
+
+
+def _order(run: Run, op: Tileable, interchange: Any, amounts: Sequence[Expr]) -> list[int]:
+    """An order names all the loops, the first few as MLIR allows, or just those that are tiled."""
+    if interchange in (None, (), []):
+        return []
+    order = permutation(op, interchange, complete=True)
+    tiled = {loop for loop, amount in enumerate(amounts) if amount != 0}
+    named = {op.loop_names.index(loop) if isinstance(loop, str) else loop for loop in interchange}
+    if named != set(range(len(named))) and (run.in_script or not named >= tiled):
+        return permutation(op, interchange)
+    return order
+
+
+def _no_loops(run: Run, op: Tileable, form: str) -> None:
+    names = op.loop_names
+    if run.in_script and form == "scf.for":
+        run.warn(f"every tile size is 0, so {op.name} stays as it is")
+    elif names:
+        raise TransformError(
+            f"every size is 0, so no loop of {op.name} would be tiled.\n"
+            f"  Give a size above 0 to at least one of {', '.join(names)}."
+        )
+    elif run.call.method != "tile":
+        raise TransformError(f"{op.name} has {count(0, 'loop')}, so there is nothing to tile.\n  Leave it as it is.")
+
+
+def _spelling(form: str, sizes: Any, threads: bool, order: list[int], places: list[Any]) -> dict[str, Any]:
+    """The fields of the transform op; none if no op can say this."""
+    if form == "scf.for":
+        return {"tile_sizes": sizes, "interchange": order}
+    if form != "scf.forall" or order:
+        return {}
+    name = ("packed_" if isinstance(sizes, Handle) else "") + ("num_threads" if threads else "tile_sizes")
+    return {"tile_sizes": (), "num_threads": (), "mapping": places or None, name: sizes}
+
+
+def _export(run: Run, form: str, spellings: list[dict[str, Any]]) -> None:
+    if not all(spellings) or any(each != spellings[0] for each in spellings):
+        run.cannot_export()
+    elif spellings:
+        run.export(TileUsingFor if form == "scf.for" else TileUsingForall, **spellings[0])

@@ -1,0 +1,61 @@
+"""What a tile loop is distributed over, as users spell it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tiler.errors import TransformError, count
+from tiler.ir import Attribute, OpaqueAttr, Tileable
+from tiler.schedule.steps.arguments import loop_position
+
+Processors = Sequence[str] | Mapping[str, str]
+"""One for each tiled loop, or by loop name: "block_x", "thread_y", or MLIR's "#gpu.block<x>"."""
+
+_UNIT, _AXIS = "(block|thread|warp|warpgroup|lane)", r"(x|y|z|linear_dim_\d)"
+_SPELLINGS = (f"{_UNIT}_{_AXIS}", rf"#?gpu\.{_UNIT}<{_AXIS}>")
+
+
+def forall_mapping(op: Tileable, loops: Sequence[int], given: Any) -> list[Attribute]:
+    """The `mapping` of an `scf.forall` over these loops of `op`."""
+    if given and all(isinstance(entry, Attribute) for entry in given):
+        return list(given)
+    names = distribution(op, loops, given)
+    if "none" in names or len({"linear" in name for name in names}) > 1:
+        raise TransformError(
+            f"{names} is no mapping for an scf.forall, which maps all its loops or none, and all in one way.\n"
+            "  Give each tiled loop one of x, y and z, or each a linear_dim."
+        )
+    return [OpaqueAttr("#gpu.{}<{}>".format(*name.split("_", 1))) for name in names]
+
+
+def distribution(op: Tileable, loops: Sequence[int], given: Any) -> list[str]:
+    """A name such as "block_x", or "none", for each of these loops of `op`; empty if none is given."""
+    if not given:
+        return []
+    tiled = [op.loop_names[loop] for loop in loops]
+    if isinstance(given, Mapping):
+        by_position = {loop_position(op, loop): name for loop, name in given.items()}
+        given = [by_position.pop(loop, "none") for loop in loops] + list(by_position.values())
+    if not isinstance(given, list | tuple) or len(given) != len(loops):
+        raise TransformError(
+            f"{given!r} does not name one processor for each tiled loop.\n"
+            f"  Give a list for the {count(len(loops), 'loop')} {', '.join(tiled)}."
+        )
+    names = [_name(entry) for entry in given]
+    used = [name for name in names if name != "none"]
+    if len(set(used)) < len(used):
+        raise TransformError(f"{names} puts two loops on the same processors.\n  Give each loop an axis of its own.")
+    return names
+
+
+def _name(entry: Any) -> str:
+    if entry in (None, "none"):
+        return "none"
+    for spelling in _SPELLINGS:
+        if found := re.fullmatch(spelling, str(entry)):
+            return f"{found[1]}_{found[2]}"
+    raise TransformError(
+        f"{entry!r} is no processor.\n  Use block_x, block_y, block_z, thread_x, thread_y or thread_z."
+    )

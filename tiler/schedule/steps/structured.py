@@ -1,0 +1,72 @@
+"""Steps that rewrite a structured op without cutting it."""
+
+from __future__ import annotations
+
+from tiler.dialects.linalg.generic import Generic
+from tiler.dialects.linalg.structured import Structured
+from tiler.dialects.transform.tiling import ConvertToLoops, Generalize, Interchange
+from tiler.schedule.declare import Results, step
+from tiler.schedule.run import Run, Target
+from tiler.schedule.steps.arguments import Order, permutation
+from tiler.schedule.steps.tiling import require_form
+from tiler.transforms import interchange as reordering
+from tiler.transforms import to_loops
+
+_STRUCTURED = "a structured linalg op"
+
+
+@step(Generalize)
+def generalize(run: Run, target: Target) -> Results:
+    """Rewrite a named op as `linalg.generic`, which spells out its indexing maps, iterator types and body.
+
+    Gives `.transformed`, also called `.tiled` so that steps chain alike.
+
+    >>> tiler.Schedule(tiler.kernels.matmul(37, 29, 23)).generalize("linalg.matmul").transformed
+    <handle to linalg.generic>
+    """
+    ops = [reordering.generalize(run, op) for op in run.ops(target, Structured, _STRUCTURED)]
+    return {"transformed": ops, "tiled": ops}
+
+
+@step(Interchange)
+def interchange(run: Run, target: Target, order: Order = (), *, unsafe: bool = False) -> Results:
+    """Reorder loops: `order` lists them all by name or position, outermost first.
+
+    On a structured op it reorders the op's own loops, and a named op is generalized first; it gives `.transformed`,
+    also called `.tiled`. On a loop it reorders that loop and those directly inside it, and gives `.loop` and `.loops`.
+
+    >>> s0 = tiler.Schedule(tiler.kernels.matmul(37, 29, 23))
+    >>> "(k, i, j) -> (i, k)" in s0.interchange("linalg.matmul", ["k", "i", "j"]).to_mlir()
+    True
+    """
+    ops = run.ops(target, Structured, _STRUCTURED)
+    if run.in_script and not order:
+        return {"transformed": ops, "tiled": ops}
+    orders = [permutation(op, order) for op in ops]
+    if not all(isinstance(op, Generic) for op in ops):
+        run.export_first(Generalize)
+    run.export(order=orders[0] if orders else ())
+    if any(each != orders[0] for each in orders):
+        run.cannot_export()
+    made = [reordering.interchange(run, op, each) for op, each in zip(ops, orders)]
+    return {"transformed": made, "tiled": made}
+
+
+@step(ConvertToLoops)
+def convert_to_loops(run: Run, target: Target, loop: str = "scf.for", *, unsafe: bool = False) -> Results:
+    """Replace a structured op by the loop nest that it stands for, around scalar loads, arithmetic and stores.
+
+    `loop` is `"scf.for"`, `"affine.for"` or, on buffers, `"scf.parallel"`. MLIR 22's transform op builds only
+    `scf.for` on buffers, so `to_script` refuses the rest; `to_mlir` takes them all.
+
+    Gives `.loops`, one handle to all the loops, outermost first, and `.loop`, the outermost.
+
+    >>> tiler.Schedule(tiler.kernels.matmul(37, 29, 23)).convert_to_loops("linalg.matmul").loops
+    <handle to scf.for (i), scf.for (j), scf.for (k)>
+    """
+    require_form(loop, ["scf.for", "affine.for", "scf.parallel"])
+    ops = run.ops(target, Structured, _STRUCTURED)
+    if loop != "scf.for" or not all(op.on_buffers for op in ops):
+        run.cannot_export()
+    nests = [to_loops.convert_to_loops(run, op, loop) for op in ops]
+    return {"loops": [each for nest in nests for each in nest], "loop": [nest[0] for nest in nests if nest]}
