@@ -11,7 +11,7 @@ from tiler.errors import TilerError
 from tiler.ir import Module, Op
 from tiler.ir.verifier import verify
 from tiler.limits import MAX_TEXT_CHARACTERS
-from tiler.syntax import Parser, print_op
+from tiler.syntax import print_op
 
 
 def parse(text: str) -> Module:
@@ -39,7 +39,7 @@ def parse_named(text: str, name: str) -> Module:
     """`name` stands for the text in errors."""
     if not isinstance(text, str):
         raise TilerError(f"expected MLIR text as a str, not {type(text).__name__}. For a file, use tiler.load")
-    parser = Parser(text, name, legacy.READERS)
+    parser = legacy.UpgradingParser(text, name)
     block = parser.top_level()
     root = block.first
     if isinstance(root, ModuleOp) and root is block.last:
