@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from tiler.errors import Location, TransformError, count
 from tiler.ir import Loop, Op, Value
@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from tiler.schedule.schedule import Schedule
 
 
-class ValueRef(NamedTuple):
+@dataclass(frozen=True)
+class ValueRef:
     """A value, by the id of its op. `block` is None for a result, else the position of the block among the op's."""
 
     op: int

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from tiler.errors import TilerWarning, TransformError, count
 from tiler.ir import Attribute, IntegerAttr, Op, Value, root_of
@@ -36,18 +36,26 @@ class Run(Context):
     def in_script(self) -> bool:
         return self.call.script_op is not None
 
-    def ops(self, target: Target, kind: type[O] | Callable[..., O] = Op, what: str = "") -> list[O]:  # type: ignore[assignment]
+    @overload
+    def ops(self, target: Target) -> list[Op]: ...
+    @overload
+    def ops(self, target: Target, kind: type[O] | Callable[..., O], what: str = "") -> list[O]: ...
+    def ops(self, target: Target, kind: Any = Op, what: str = "") -> list[Any]:
         """The ops behind a handle. Each must be a `kind`, which `what` names in the error: "a structured op"."""
         found: list[Any] = [self._by_id[key] for key in self._live(target, "op")]
         for op in found:
-            if not isinstance(op, kind):  # type: ignore[arg-type]
+            if not isinstance(op, kind):
                 wanted = what or getattr(kind, "name", "") or "another kind of op"
                 raise TransformError(
                     f"{self.call.method} works on {wanted}, not on {op.name}.\n  Match such an op instead."
                 )
         return found
 
-    def one(self, target: Target, kind: type[O] | Callable[..., O] = Op, what: str = "") -> O:  # type: ignore[assignment]
+    @overload
+    def one(self, target: Target) -> Op: ...
+    @overload
+    def one(self, target: Target, kind: type[O] | Callable[..., O], what: str = "") -> O: ...
+    def one(self, target: Target, kind: Any = Op, what: str = "") -> Any:
         found = self.ops(target, kind, what)
         if len(found) != 1:
             raise TransformError(

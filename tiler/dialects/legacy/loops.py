@@ -88,8 +88,8 @@ def _merge_reductions(loop: Parallel) -> None:
         reductions=[rewriter.take_block(op.blocks[0]) for op in reductions],
     )
     merged.location = (reductions[0] if reductions else ending).location
-    for op in (*reductions, ending):
-        rewriter.erase(op)
+    for replaced in (*reductions, ending):
+        rewriter.erase(replaced)
     loop.body.insert(merged)
 
 

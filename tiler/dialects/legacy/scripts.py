@@ -95,7 +95,7 @@ _OPTIONS = {
 
 def _options(cls: type[Op], attrs: dict[str, Any]) -> dict[str, Any]:
     """Take the options that `cls` now has as fields out of `attrs`."""
-    fields = {}
+    fields: dict[str, Any] = {}
     for key, names in _OPTIONS.items():
         for name in names:
             if (

@@ -7,7 +7,7 @@ from tiler.dialects.func import Func
 from tiler.dialects.legacy.reading import build, either, put_in_front, reads, rename, today
 from tiler.dialects.memref import layouts
 from tiler.dialects.memref.views import Cast, Subview
-from tiler.ir import INDEX, UNIT, AffineMapAttr, IntegerAttr, MemRefType, Op, TensorType
+from tiler.ir import INDEX, UNIT, AffineMapAttr, Attribute, IntegerAttr, MemRefType, Op, TensorType
 from tiler.syntax import Parser
 
 _MOVED = {
@@ -113,7 +113,8 @@ def _conversion(name: str) -> None:
     """These two gave only the type of the buffer."""
 
     def older(parser: Parser) -> Op:
-        source, attrs = parser.operand(), {}
+        source = parser.operand()
+        attrs: dict[str, Attribute] = {}
         while parser.peek in ("restrict", "writable", "read_only"):
             attrs[parser.advance()] = UNIT
         attrs |= parser.attr_dict()

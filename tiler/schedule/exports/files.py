@@ -13,15 +13,17 @@ from tiler.errors import TilerError, did_you_mean
 from tiler.schedule.declare import method
 from tiler.schedule.exports.payload import to_mlir
 from tiler.schedule.exports.python import to_python
+from tiler.schedule.exports.runnable import to_runnable
 from tiler.schedule.exports.script import to_script
 
 if TYPE_CHECKING:
     from tiler.schedule.schedule import Schedule
 
-_EXPORTS: dict[str, Callable[[Schedule, Path], str]] = {
+EXPORTS: dict[str, Callable[[Schedule, Path], str]] = {
     "mlir": lambda schedule, path: to_mlir(schedule),
     "python": lambda schedule, path: to_python(schedule),
     "script": lambda schedule, path: to_script(schedule, payload=True),
+    "runnable": lambda schedule, path: to_runnable(schedule, path.name),
 }
 _BY_SUFFIX = {".mlir": "mlir", ".py": "python"}
 
@@ -44,13 +46,13 @@ def save(self: Schedule, path: str | os.PathLike[str], what: str | None = None) 
         raise TilerError(f"save needs a path, not {type(path).__name__}")
     file = Path(path)
     kind = _BY_SUFFIX.get(file.suffix.lower()) if what is None else what
-    if not isinstance(kind, str) or kind not in _EXPORTS:
+    if not isinstance(kind, str) or kind not in EXPORTS:
         problem = f"the name {file.name} does not say what to save" if what is None else f"there is no export {what!r}"
         raise TilerError(
-            f"{problem}.{did_you_mean(str(what), _EXPORTS)}\n"
-            f"  End the name in .mlir or .py, or pass what= one of {', '.join(map(repr, _EXPORTS))}."
+            f"{problem}.{did_you_mean(str(what), EXPORTS)}\n"
+            f"  End the name in .mlir or .py, or pass what= one of {', '.join(map(repr, EXPORTS))}."
         )
-    write_whole(file, _EXPORTS[kind](self, file).encode("utf-8", "surrogateescape"))
+    write_whole(file, EXPORTS[kind](self, file).encode("utf-8", "surrogateescape"))
 
 
 def write_whole(path: Path, data: bytes) -> None:

@@ -144,7 +144,7 @@ class _ScriptWriter(Replay[Value]):
                 fields[name] = self.operand(given, types.get(name), age, depth, cls.name.startswith("transform.apply_"))
         if call.preparation is not None:
             (made,) = call.preparation.result_fields
-            first = call.preparation(target=fields["target"], **{made.name: ANY_OP})
+            first = call.preparation.from_parts([fields["target"]], [ANY_OP], {}, ())
             first.result.name = made.name
             self.preparations[age], fields["target"] = [first], first.result
         op = self.merged(fields, age) if cls is matching.MergeHandles else cls(**fields)

@@ -1,0 +1,7 @@
+"""`python -m tiler`."""
+
+import sys
+
+from tiler.cli import main
+
+sys.exit(main())
