@@ -13,6 +13,7 @@ from tiler.ir import FloatType, MemRefType, ShapedType
 from tiler.runtime.arguments import find_function
 
 LOWERING = [
+    "--lower-affine",  # first, since MLIR cannot bufferize an affine.for
     "--generate-runtime-verification=verbose-level=0",
     "--convert-elementwise-to-linalg",
     "--one-shot-bufferize=bufferize-function-boundaries allow-return-allocs-from-loops",

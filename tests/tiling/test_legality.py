@@ -127,7 +127,7 @@ def test_tiles_whose_slices_interleave_cannot_run_at_once():
 @pytest.mark.parametrize("seed", range(40))
 def test_whatever_is_allowed_on_odd_maps_keeps_the_values(seed):
     rng = random.Random(seed)
-    subscripts = ["i", "j", "i + j", "5 - i", "i * 2 + j", "j floordiv 2", "(i + j) mod 3", "i - j + 4", "1"]
+    subscripts = ["i + 1", "j + 2", "i + j", "5 - i", "i * 2 + j", "j floordiv 2", "(i + j) mod 3", "i - j + 4", "1"]
     maps = f"i, j: i, j; {rng.choice(subscripts)}; {rng.choice(subscripts)}"
     body = "%p = arith.mulf %x0, %x1 : f32\n%r = arith." + rng.choice(["addf", "subf"]) + " %p, %acc : f32"
     s = start(generic(maps, "pp", [(6, 5), (16,), (16,)], body, rng.choice(["tensor", "memref"])))

@@ -73,7 +73,7 @@ def window_of(whole: Value, indexing: AffineMap, tile: Box, cut: set[int]) -> Wi
     for axis, (expr, loop) in enumerate(zip(indexing.results, indexing.positions)):
         if loop is not None:
             offset, size = tile.offsets[loop], tile.sizes[loop]
-        elif expr.terms and not any(Dim(each) in expr.leaves() for each in cut):
+        elif not any(Dim(each) in expr.leaves() for each in cut):
             offset, size = Expr.of(0), bounds.size_of(whole, axis)
         else:
             shift, span = _shift(expr, tile.offsets), _span(expr, tile.sizes)
