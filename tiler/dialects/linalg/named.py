@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from tiler.dialects.linalg.formula import Formula
-from tiler.dialects.linalg.generic import generic_like
+from tiler.dialects.linalg.generic import Generic, generic_like
 from tiler.dialects.linalg.structured import ARRAYS, Structured
 from tiler.errors import VerifyError, count
-from tiler.ir import AffineMap, Attribute, Block, Box, Op, Rewriter, Tile, Type, Value, kinds
+from tiler.ir import UNIT, AffineMap, Attribute, Block, Box, Op, Rewriter, Tile, Type, Value, kinds
 from tiler.ir.fields import optional_attribute
 from tiler.ir.op import SEGMENTS_KEY
 from tiler.ir.types import spell_results
@@ -125,6 +125,18 @@ def declare(name: str, formula: Formula, base: type[Named] = Named, **traits: An
     """Register a named op that needs no code of its own."""
     title = name.partition(".")[2].title().replace("_", "")
     return type(title, (base,), {"formula": formula, "__doc__": f"`{formula.text}`", **traits}, name=name)
+
+
+def generic_of(formula: Formula, inputs: Sequence[Value], output: Value, tag: str = "") -> Generic:
+    """The `linalg.generic` that a formula stands for, marked with the unit attribute `tag`."""
+    return Generic(
+        {tag: UNIT} if tag else {},
+        inputs=inputs,
+        outputs=[output],
+        indexing_maps=formula.maps(output.rank),
+        iterator_types=formula.iterator_types(output.rank),
+        body=formula.body([value.type.element_type for value in (*inputs, output)]),
+    )
 
 
 def _outline(body: Block) -> list[object]:

@@ -12,7 +12,7 @@ from tiler.dialects.builtin import ModuleOp
 from tiler.dialects.func import Func, Return
 from tiler.dialects.indices import constant, indices
 from tiler.dialects.linalg.formula import Formula
-from tiler.dialects.linalg.generic import Generic
+from tiler.dialects.linalg.named import generic_of
 from tiler.dialects.linalg.pointwise import Fill
 from tiler.dialects.parts import empty
 from tiler.dialects.slices import static_shape
@@ -25,7 +25,6 @@ from tiler.ir import (
     F64,
     I1,
     REGISTRY,
-    UNIT,
     Block,
     FunctionType,
     IntegerType,
@@ -91,15 +90,7 @@ class Program:
 
     def generic(self, formula: Formula, inputs: Sequence[Value], output: Value, name: str, tag: str = "") -> Value:
         """Append a `linalg.generic`, marked with the unit attribute `tag`."""
-        op = Generic(
-            {tag: UNIT} if tag else {},
-            inputs=inputs,
-            outputs=[output],
-            indexing_maps=formula.maps(output.rank),
-            iterator_types=formula.iterator_types(output.rank),
-            body=formula.body([self.element] * len(formula.operands)),
-        )
-        return self.add(op, name)
+        return self.add(generic_of(formula, inputs, output, tag), name)
 
     def finish(self, result: Value) -> Module:
         for buffer in self.temporaries:

@@ -1,0 +1,56 @@
+"""Transform ops that store operands block by block, and that spell an op out in simpler ones."""
+
+from __future__ import annotations
+
+from tiler.dialects.transform.base import TransformOp, op_handle_type
+from tiler.ir import kinds
+from tiler.ir.fields import attribute, mixed, operand, result
+
+
+class Pack(TransformOp, name="transform.structured.pack"):
+    target = operand()
+    packed_sizes = mixed("static_packed_sizes", default=())
+    packed = result()
+    format = "$target packed_sizes = $packed_sizes attr-dict : signature"
+    consumes = ("target",)
+
+
+class LowerPack(TransformOp, name="transform.structured.lower_pack"):
+    target = operand()
+    as_insert_slice = attribute(kinds.BOOL, True, key="lowerPadLikeWithInsertSlice")
+    padded = result()
+    expanded = result()
+    transposed = result()
+    format = "$target attr-dict : signature"
+    consumes = ("target",)
+    handle_types = {
+        "target": op_handle_type("linalg.pack"),
+        "padded": op_handle_type("tensor.pad"),
+        "expanded": op_handle_type("tensor.expand_shape"),
+        "transposed": op_handle_type("linalg.transpose"),
+    }
+
+
+class LowerUnPack(TransformOp, name="transform.structured.lower_unpack"):
+    target = operand()
+    as_extract_slice = attribute(kinds.BOOL, True, key="lowerUnpadLikeWithExtractSlice")
+    empty = result()
+    transposed = result()
+    collapsed = result()
+    extracted = result()
+    format = "$target attr-dict : signature"
+    consumes = ("target",)
+    handle_types = {
+        "target": op_handle_type("linalg.unpack"),
+        "empty": op_handle_type("tensor.empty"),
+        "transposed": op_handle_type("linalg.transpose"),
+        "collapsed": op_handle_type("tensor.collapse_shape"),
+        "extracted": op_handle_type("tensor.extract_slice"),
+    }
+
+
+class DecomposeInterface(TransformOp, name="transform.structured.decompose_interface"):
+    target = operand()
+    decomposed = result()
+    format = "$target attr-dict : signature"
+    consumes = ("target",)
