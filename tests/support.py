@@ -26,6 +26,7 @@ LOWERING = [
     "--expand-strided-metadata",
     "--lower-affine",
     "--arith-expand",
+    "--convert-math-to-llvm",
     "--convert-math-to-libm",
     "--convert-scf-to-cf",
     "--convert-vector-to-llvm",

@@ -12,6 +12,7 @@ import numpy as np
 
 from tiler.analysis.buffers import is_buffer
 from tiler.dialects.func import Func
+from tiler.dialects.memref.memory import check_alive
 from tiler.dialects.scf.sequential import CarryingLoop
 from tiler.errors import RunError, TilerError, UnsupportedError
 from tiler.ir import Block, Index, Loop, Module, Op, Type, UnknownOp, Value
@@ -175,6 +176,7 @@ class Interpreter:
         return copy
 
     def touch(self, elements: np.ndarray, of: Value, write: bool = False) -> None:
+        check_alive(self, elements, of)
         if self._watches and elements.size and (is_buffer(of) or _is_shared(of)):
             for watch in self._watches:
                 watch.touch(elements, of, write)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
+from tiler.dialects.memref.memory import allocation_of
 from tiler.errors import RunError
 from tiler.ir import Value
 
@@ -25,7 +25,7 @@ class RaceWatch:
         self.shadows: dict[int, tuple[weakref.ref[np.ndarray], np.ndarray, np.ndarray]] = {}
 
     def touch(self, elements: np.ndarray, of: Value, write: bool) -> None:
-        root = _allocation(elements)
+        root = allocation_of(elements)
         key = id(root)
         if key not in self.shadows:
             size = root.nbytes // elements.itemsize
@@ -52,11 +52,3 @@ class RaceWatch:
 
     def _spell(self, iteration: int) -> str:
         return f"({', '.join(f'{name}={index}' for name, index in zip(self.names, self.points[iteration - 1]))})"
-
-
-def _allocation(array: np.ndarray) -> np.ndarray:
-    holder: Any = array
-    while (holder := getattr(holder, "base", None)) is not None:
-        if isinstance(holder, np.ndarray):
-            array = holder
-    return array
