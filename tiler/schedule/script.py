@@ -234,7 +234,11 @@ def _arguments(op: Op, declaration: Declaration, given: dict[Value, Handle]) -> 
     for name, field in op.fields.items():
         if isinstance(field, ResultField):
             continue
-        value, parameter = field.read(op), parameters.get(parameter_of(name))
+        # A handle that holds a whole list goes to the parameter of the list itself.
+        value, parameter = (
+            field.read(op),
+            parameters.get(parameter_of(name), parameters.get(name.removeprefix("packed_"))),
+        )
         is_set = field.key in op.properties if isinstance(field, AttributeField) else value not in (None, ())
         if isinstance(field, RegionField):
             value = _patterns(value)
@@ -243,7 +247,7 @@ def _arguments(op: Op, declaration: Declaration, given: dict[Value, Handle]) -> 
         if parameter is None:
             if is_set:
                 raise UnsupportedError(f"tiler does not support the option {name} of {op.name}")
-        elif is_set or _overrides_default(value, parameter):
+        elif is_set or (parameter.name not in arguments and _overrides_default(value, parameter)):
             arguments[parameter.name] = value
     return {name: arguments[name] for name in parameters if name in arguments}
 

@@ -11,8 +11,7 @@ from tiler.dialects.legacy.linalg import LABELLED
 from tiler.dialects.legacy.reading import READERS, RENAMED, class_of, either, later, today
 from tiler.dialects.transform.base import ANY_OP
 from tiler.dialects.transform.matching import Match
-from tiler.ir import UNIT, DictAttr, Op, Value, kinds
-from tiler.ir.fields import ResultField
+from tiler.ir import UNIT, ArrayAttr, DenseArrayAttr, DictAttr, Op, Value, kinds
 from tiler.syntax import Parser, Reader
 from tiler.syntax.format import Format, compile_format, share_result_types
 
@@ -84,26 +83,21 @@ def _name_results_as(op: Op, order: tuple[str, ...]) -> Op:
 
 # Lists of integers that were plain attributes, and the fields that they are now.
 _OPTIONS = {
-    "tile_sizes": ("tile_sizes",),
-    "interchange": ("interchange",),
-    "tile_interchange": ("interchange",),
-    "iterator_interchange": ("order", "iterator_interchange"),
-    "pack_paddings": ("nofold_flags",),
-    "pad_to_multiple_of": ("pad_to_multiple_of",),
+    "tile_sizes": "tile_sizes",
+    "interchange": "interchange",
+    "tile_interchange": "interchange",
+    "iterator_interchange": "order",
+    "pack_paddings": "nofold_flags",
+    "pad_to_multiple_of": "pad_to_multiple_of",
 }
 
 
 def _options(cls: type[Op], attrs: dict[str, Any]) -> dict[str, Any]:
     """Take the options that `cls` now has as fields out of `attrs`."""
     fields: dict[str, Any] = {}
-    for key, names in _OPTIONS.items():
-        for name in names:
-            if (
-                name in cls.fields
-                and not isinstance(cls.fields[name], ResultField)
-                and hasattr(attrs.get(key), "items")
-            ):
-                fields[name] = [kinds.INT64.decode(item) for item in attrs.pop(key).items]
+    for key, name in _OPTIONS.items():
+        if name in cls.fields and isinstance(attrs.get(key), ArrayAttr | DenseArrayAttr):
+            fields[name] = [kinds.INT64.decode(item) for item in attrs.pop(key).items]
     if "num_loops" in attrs and "nth_parent" in cls.fields:
         fields["nth_parent"] = kinds.INT64.decode(attrs.pop("num_loops"))
     if "affine" in attrs and "op_name" in cls.fields:

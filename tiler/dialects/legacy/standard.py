@@ -76,6 +76,16 @@ def _function(parser: Parser) -> Op:
     return op
 
 
+@reads("func.constant")
+def _constant(parser: Parser) -> Op:
+    """Inside a function, a bare `constant` is looked up in the func dialect first. Only a @symbol belongs there."""
+    start = parser.position
+    parser.attr_dict()
+    name = "func.constant" if parser.kind == "SYMBOL" else "arith.constant"
+    parser.seek(start)
+    return today(name)(parser)
+
+
 @reads("memref.dim")
 def _dimension(parser: Parser) -> Op:
     """It also served for tensors, and at first its axis was a literal."""

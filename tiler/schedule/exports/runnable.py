@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from tiler.schedule.schedule import Schedule
 
 _LOWERING = (
+    "--lower-affine",  # MLIR cannot bufferize affine.for
     "--convert-elementwise-to-linalg",
     "--one-shot-bufferize='bufferize-function-boundaries allow-return-allocs-from-loops'",
     "--convert-bufferization-to-memref",
