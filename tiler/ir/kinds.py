@@ -124,7 +124,8 @@ INT64, INT32, INDEX_INT = integer(I64), integer(I32), integer(INDEX)
 INT64_LIST = list_of(INT64)
 INT64_ARRAY, INT32_ARRAY, BOOL_ARRAY = dense_array(I64), dense_array(I32), dense_array(I1)
 DENSE_INTS = Kind(_decode_dense_integers, lambda v: DenseAttr.of(v, TensorType((len(v),), I64)), normalize=tuple)
-FLAG = Kind(lambda attribute: True, lambda value: UNIT, "flag", bool)
+# Where MLIR keeps a flag as a plain property, its generic form says `false` for one that is not set.
+FLAG = Kind(lambda attribute: attribute != IntegerAttr(0, I1), lambda value: UNIT, "flag", bool)
 BOOL = Kind(
     lambda a: bool(expect(a, IntegerAttr, "true or false").value), lambda v: IntegerAttr(int(v), I1), "attribute", bool
 )
