@@ -9,7 +9,7 @@ from tiler.dialects.indices import indices
 from tiler.dialects.slices import static_shape
 from tiler.dialects.tensor.shapes import Cast, Empty
 from tiler.dialects.tensor.slices import ExtractSlice, InsertSlice, ParallelInsertSlice
-from tiler.ir import REGISTRY, Box, MemRefType, Rewriter, TensorType, Type, Value
+from tiler.ir import REGISTRY, Box, Index, MemRefType, Rewriter, TensorType, Type, Value
 from tiler.ir.expr import Like
 
 
@@ -28,15 +28,20 @@ def take_part(rewriter: Rewriter, whole: Value, box: Box) -> Value:
 def put_part(rewriter: Rewriter, part: Value, whole: Value, box: Box) -> Value:
     """A `tensor.insert_slice`."""
     fields = slice_fields(rewriter, box)
-    part = cast(rewriter, part, part.shaped.with_shape(static_shape(fields["sizes"])))
+    part = _fitted(rewriter, part, fields["sizes"])
     return rewriter.value(InsertSlice(source=part, dest=whole, **fields), derived_name(whole, "next"))
 
 
 def put_part_in_parallel(rewriter: Rewriter, part: Value, shared: Value, box: Box) -> None:
     """A `tensor.parallel_insert_slice`. `rewriter` stands in the body of the `scf.forall` that shares `shared`."""
     fields = slice_fields(rewriter, box)
-    part = cast(rewriter, part, part.shaped.with_shape(static_shape(fields["sizes"])))
+    part = _fitted(rewriter, part, fields["sizes"])
     rewriter.at_end(shared.block.terminator.blocks[0]).insert(ParallelInsertSlice(source=part, dest=shared, **fields))
+
+
+def _fitted(rewriter: Rewriter, part: Value, sizes: Sequence[Index]) -> Value:
+    """`part`, as static as its slice. One that leaves out unit axes must be so already."""
+    return cast(rewriter, part, part.shaped.with_shape(static_shape(sizes))) if part.rank == len(sizes) else part
 
 
 def load_element(rewriter: Rewriter, array: Value, subscripts: Sequence[Value], name: str | None = None) -> Value:

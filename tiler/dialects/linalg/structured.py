@@ -141,8 +141,9 @@ class Structured(Tileable):
     def loop_sizes(self) -> list[Expr]:
         sizes = []
         for loop in range(len(self.iterator_types)):
-            axes = self.axes_of(loop)
-            sizes.append(bounds.size_of(*next((at for at in axes if at[0].shape[at[1]] is not None), axes[0])))
+            # A constant if there is one; else the size of an output, so that tile loops visibly cover it.
+            known = [(bounds.size_of(value, axis), value in self.outputs) for value, axis in self.axes_of(loop)]
+            sizes.append(min(known, key=lambda each: (each[0].value is None, not each[1]))[0])
         return sizes
 
     def destinations(self, rewriter: Rewriter) -> list[Value]:

@@ -12,27 +12,25 @@ from tiler.syntax import Parser, Printer
 
 class Split(TransformOp, name="transform.structured.split"):
     target = operand()
-    after = optional_operand()
-    static_after = attribute(kinds.INT64, key="static_chunk_sizes")
+    chunk_sizes = optional_operand()
+    after = attribute(kinds.INT64, DYNAMIC, "static_chunk_sizes")
     dimension = attribute(kinds.INT64)
     multiway = flag()
     parts = result()
-    format = "$target after custom(point, $after, $static_after) attr-dict : custom(types)"
+    format = "$target after custom(point, $chunk_sizes, $after) attr-dict : custom(types)"
     consumes = ("target",)
 
     @classmethod
     def parse_point(cls, parser: Parser, fields: dict[str, Any]) -> None:
         point = parser.index()
-        fields.update(
-            {"after": point, "static_after": DYNAMIC} if isinstance(point, Value) else {"static_after": point}
-        )
+        fields["chunk_sizes" if isinstance(point, Value) else "after"] = point
 
     def print_point(self, printer: Printer) -> str:
-        return printer.value(self.after or self.static_after)
+        return printer.value(self.chunk_sizes or self.after)
 
     @classmethod
     def parse_types(cls, parser: Parser, fields: dict[str, Any]) -> None:
-        parser.types_of([fields[name] for name in ("target", "after") if name in fields])
+        parser.types_of([fields[name] for name in ("target", "chunk_sizes") if name in fields])
         fields["parts"] = fields["target"].type
 
     def print_types(self, printer: Printer) -> str:
@@ -40,7 +38,7 @@ class Split(TransformOp, name="transform.structured.split"):
 
     def verify(self) -> None:
         super().verify()
-        self.require((self.static_after == DYNAMIC) == bool(self.after), "needs either a static or a dynamic point")
+        self.require((self.after == DYNAMIC) == bool(self.chunk_sizes), "needs either a static or a dynamic point")
 
 
 class SizeChoice(TransformOp):

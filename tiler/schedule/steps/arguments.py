@@ -96,3 +96,21 @@ def permutation(op: Tileable, order: Any, complete: bool = False) -> list[int]:
         )
     moved = iter(positions)
     return [next(moved) if position in positions else position for position in range(len(names))]
+
+
+def loop_list(op: Tileable, loops: Any, what: str) -> list[int]:
+    """The positions of some distinct loops."""
+    if not isinstance(loops, list | tuple):
+        raise TransformError(f"{what} must be a list of loops, not {loops!r}.\n  Write {list(op.loop_names[-1:])}.")
+    positions = [loop_position(op, loop) for loop in loops]
+    if len(set(positions)) != len(positions):
+        raise TransformError(f"{what} names a loop twice: {list(loops)}.\n  Name each once.")
+    return positions
+
+
+def export_alike(run: Run, spellings: Sequence[Mapping[str, Any]]) -> None:
+    """Export the fields that were found for each target. One line of a script needs them all to be the same."""
+    if all(each and each == spellings[0] for each in spellings):
+        run.export(**(spellings[0] if spellings else {}))
+    elif not run.in_script:
+        run.cannot_export()

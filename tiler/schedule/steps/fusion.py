@@ -1,0 +1,89 @@
+"""Steps that compute a producer inside the loops of its consumer."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tiler.dialects.transform.fusion import Fuse, FuseIntoContainingOp
+from tiler.errors import TransformError
+from tiler.ir import Op, Tileable
+from tiler.schedule.declare import Results, step
+from tiler.schedule.run import Run, Target
+from tiler.schedule.steps.arguments import Order, Sizes, export_alike, permutation, size_expr, size_list
+from tiler.transforms.fuse import fuse_into, tile_and_fuse
+from tiler.transforms.tile import Tiled, cuts_of
+
+
+@step(Fuse)
+def fuse(
+    run: Run,
+    target: Target,
+    tile_sizes: Sizes = (),
+    interchange: Order = (),
+    apply_cleanup: bool = False,
+    use_forall: bool = False,
+    *,
+    unsafe: bool = False,
+) -> Results:
+    """Tile an op, and compute inside each tile just the part of its inputs that the tile needs.
+
+    The ops that produce its operands move into the new loops, then their producers, and so on. What two tiles both
+    need is computed twice. A producer that is also used elsewhere stays there too. The op that gives a reduction its
+    starting value stays outside the loops of that reduction.
+
+    `tile_sizes` and `interchange` are those of `tile_to_for`; `use_forall` builds one `scf.forall` instead.
+    `apply_cleanup` also reaches producers behind casts, slices and reshapes.
+
+    Gives `.tiled`, the op on one tile; `.fused`, the producers' tiles; `.loops`; and `.loop`, the outermost.
+
+    >>> s0 = tiler.Schedule(tiler.kernels.matmul_bias_relu(37, 29, 23))
+    >>> s1 = s0.fuse(s0.match(attributes={"relu": True}), [8, 16])
+    >>> s1.loops
+    (<handle to scf.for (i0)>, <handle to scf.for (j0)>)
+    >>> len(s1.match("linalg.matmul", inside=s1.loop))
+    1
+    """
+    ops = run.ops(target, Tileable, "an op with loops of its own")
+    made: list[Tiled] = []
+    fused: list[Op] = []
+    spellings: list[dict[str, Any]] = []
+    for op in dict.fromkeys(ops):
+        if run.rewriter.is_erased(op):  # it was fused into an earlier target
+            continue
+        loops, given, names = len(op.loop_names), tile_sizes, interchange
+        if run.in_script:  # the order may come from parameters, and zeros past the last loop are ignored
+            names = [size_expr(run, each, op, ops).value for each in interchange]  # type: ignore[arg-type,misc]
+            given = [size for loop, size in enumerate(tile_sizes) if loop < loops or size != 0]  # type: ignore[misc]
+        sizes, order = size_list(op, given), permutation(op, names, complete=True)
+        cuts = cuts_of(op, [size_expr(run, size, op, ops) for size in sizes], order=order)
+        if not cuts and (use_forall or not run.in_script):
+            raise TransformError(
+                f"every size is 0, so {op.name} would get no loop to fuse into.\n"
+                "  Give a size above 0 to at least one of its loops."
+            )
+        spellings.append({"tile_sizes": [*sizes, *[0] * (loops - len(sizes))], "interchange": order if names else ()})
+        tiled, producers = tile_and_fuse(run, op, cuts, "scf.forall" if use_forall else "scf.for", apply_cleanup)
+        made.append(tiled)
+        fused += producers
+    export_alike(run, [] if run.in_script else spellings)
+    levels = tuple(map(list, zip(*(each.loops for each in made))))
+    return {"tiled": [each.op for each in made], "fused": fused, "loop": levels[0] if levels else [], "loops": levels}
+
+
+@step(FuseIntoContainingOp)
+def fuse_into_containing_op(run: Run, target: Target, into: Target, *, unsafe: bool = False) -> Results:
+    """Move a producer into a loop that uses its result, and compute there only the slices that the loop takes.
+
+    `target` may hold several producers, which may feed each other. One that cannot be tiled is copied in whole. One
+    that is still needed outside stays there as well, unless the tiles of an `scf.forall` add up to all of it.
+    A producer of the tensor that the loop updates, such as a fill, is refused if the loop comes back to an element.
+
+    Gives `.fused`, the new ops, and `.loop`.
+
+    >>> s0 = tiler.Schedule(tiler.kernels.matmul_bias_relu(37, 29, 23))
+    >>> s1 = s0.tile_to_forall(s0.match(attributes={"bias": True}), [8, 16])
+    >>> s1.fuse_into_containing_op("linalg.matmul", into=s1.loop).fused
+    <handle to linalg.matmul>
+    """
+    fused, loop = fuse_into(run, run.ops(target), run.one(into))
+    return {"fused": fused, "loop": [loop]}

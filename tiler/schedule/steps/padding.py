@@ -1,0 +1,220 @@
+"""Steps that pad the operands of an op, and move the padding out of loops."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tiler.analysis.padding import Number, neutral_padding
+from tiler.dialects.linalg.structured import Structured
+from tiler.dialects.tensor import pad as tensor
+from tiler.dialects.tensor.slices import ExtractSlice
+from tiler.dialects.transform.padding import COPY_BACK_OPS, HoistPad, Pad, is_permutation
+from tiler.errors import TransformError, count, did_you_mean
+from tiler.ir import Expr, FloatAttr, FloatType, IntegerAttr, OpaqueAttr, StringAttr, Type, Value, scalar_attr
+from tiler.schedule.declare import Results, step
+from tiler.schedule.plain import plain
+from tiler.schedule.run import Run, Target
+from tiler.schedule.steps.arguments import Order, Sizes, export_alike, loop_list, size_expr, size_list, whole_number
+from tiler.transforms import hoist_pad as hoisting
+from tiler.transforms import pad as padding
+
+_POISON = "#ub.poison"
+
+
+@step(Pad)
+def pad(
+    run: Run,
+    target: Target,
+    pad_to_multiple_of: Sizes = (),
+    padding_values: float | Sequence[float] | None = None,
+    padding_dimensions: Order | None = None,
+    nofold_flags: Sequence[bool] = (),
+    transpose_paddings: Sequence[Sequence[int]] = (),
+    copy_back_op: str = COPY_BACK_OPS[0],
+    use_prescribed_tensor_shapes: bool = False,
+    *,
+    unsafe: bool = False,
+) -> Results:
+    """Pad an op's operands so that its loops have fixed lengths, and cut its result back afterwards.
+
+    Inside a tile, this makes the ragged last tile as large as the others. `padding_dimensions` names the loops, by
+    default all. `pad_to_multiple_of` rounds their lengths up: a list that goes with those loops, or a dict by name.
+    `padding_values` is a number, or one for each operand. It must leave the result unchanged, as 0 does for a sum;
+    by default such values are chosen for you.
+
+    `nofold_flags` marks operands that are copied even if they need no padding, for `hoist_pad` to pack.
+    `copy_back_op` writes the result to its old destination; it may also be `"linalg.copy"` or `"none"`.
+    `use_prescribed_tensor_shapes` rounds up a dynamic length itself, and not its static bound. As in MLIR,
+    `transpose_paddings` is checked but changes nothing: `hoist_pad` transposes.
+
+    Gives `.padded`, the new op; `.pads`, the `tensor.pad` ops in the order of the operands; and `.copy_back`.
+
+    >>> s0 = tiler.Schedule(tiler.kernels.matmul(37, 29, 23))
+    >>> s1 = s0.tile_to_for("linalg.matmul", {"k": 8})
+    >>> s1.pad(s1.tiled).pads
+    <handle to tensor.pad, tensor.pad>
+    """
+    _check_options(nofold_flags, transpose_paddings, copy_back_op)
+    ops = run.ops(target, Structured, "a structured op")
+    made, spellings = [], []
+    for op in dict.fromkeys(ops):
+        if op.on_buffers:
+            raise TransformError(f"cannot pad {op.name}: it works on buffers.\n  Use promote, or pad it on tensors.")
+        given = _multiples(run, op, padding_dimensions, pad_to_multiple_of)
+        multiples = {loop: size_expr(run, size, op, ops).value or 0 for loop, size in given.items()}
+        if not all(multiples.values()):
+            raise TransformError("each of pad_to_multiple_of must be a constant above 0.\n  Use 1 for no rounding.")
+        sizes = padding.padded_sizes(op, multiples, bool(use_prescribed_tensor_shapes))
+        neutral = neutral_padding(op, padding.growing(op, sizes))
+        values = _values(run, op, padding_values, neutral)
+        if not run.in_script:
+            spellings.append(_spelling(op, given, values, nofold_flags, sizes, bool(use_prescribed_tensor_shapes)))
+        remedy = f"Use padding_values={plain(neutral)}." if neutral else "Leave that loop unpadded, or peel it."
+        nofold = [number for number, flag in enumerate(nofold_flags) if flag]
+        made.append(padding.pad(run, op, sizes, values, nofold, copy_back_op, remedy))
+    export_alike(run, spellings)
+    return {
+        "padded": [each.op for each in made],
+        "pads": [op for each in made for op in each.pads],
+        "copy_back": [op for each in made for op in each.copies],
+    }
+
+
+def _check_options(nofold_flags: Any, transpose_paddings: Any, copy_back_op: Any) -> None:
+    if not isinstance(nofold_flags, list | tuple) or any(flag not in (0, 1) for flag in nofold_flags):
+        raise TransformError(f"nofold_flags cannot be {nofold_flags!r}.\n  Give True or False for each operand.")
+    for each in transpose_paddings if isinstance(transpose_paddings, list | tuple) else [None]:
+        _require_permutation(each, "each of transpose_paddings")
+    if copy_back_op not in COPY_BACK_OPS:
+        raise TransformError(
+            f"copy_back_op cannot be {copy_back_op!r}.{did_you_mean(str(copy_back_op), COPY_BACK_OPS)}\n"
+            f"  Use {', '.join(COPY_BACK_OPS)}."
+        )
+
+
+def _require_permutation(axes: Any, what: str) -> None:
+    if not isinstance(axes, list | tuple) or not is_permutation(tuple(whole_number(axis, "an axis") for axis in axes)):
+        raise TransformError(f"{what} must be a permutation of axes, not {axes!r}.\n  Write, for example, [1, 0].")
+
+
+def _multiples(run: Run, op: Structured, dimensions: Any, multiples: Any) -> dict[int, Any]:
+    """The loops to pad, each with its multiple."""
+    loops = len(op.loop_names)
+    if run.in_script:  # MLIR pads nothing by default, and skips loops that the op does not have
+        pairs = zip(dimensions or (), multiples or [1] * len(dimensions or ()))
+        return {loop: multiple for loop, multiple in pairs if loop < loops}
+    if dimensions is None or isinstance(multiples, Mapping):
+        named = {loop: size for loop, size in enumerate(size_list(op, multiples, "multiple")) if size != 0}
+        chosen = named or range(loops) if dimensions is None else loop_list(op, dimensions, "padding_dimensions")
+        return dict.fromkeys(chosen, 1) | named
+    chosen = loop_list(op, dimensions, "padding_dimensions")
+    sizes = size_list(op, multiples, "multiple") or [1] * len(chosen)
+    if len(sizes) != len(chosen):
+        raise TransformError(
+            f"pad is given {count(len(chosen), 'loop')}, but {count(len(sizes), 'multiple')}.\n  Give one for each."
+        )
+    return dict(zip(chosen, sizes))
+
+
+def _values(run: Run, op: Structured, given: Any, neutral: list[Number] | None) -> Sequence[Number | None]:
+    if given is None and neutral and not run.in_script:
+        return neutral
+    if not isinstance(given, list | tuple):
+        given = [0 if given is None else given] * len(op.operands)
+    if len(given) != len(op.operands) and not run.in_script:
+        raise TransformError(
+            f"{op.name} has {count(len(op.operands), 'operand')}, but is given {count(len(given), 'padding value')}.\n"
+            "  Give one for each, outputs included, or one number for all."
+        )
+    return [_value(each, operand) for each, operand in zip(given, op.operands)]
+
+
+def _value(given: Any, operand: Value) -> Number | None:
+    """None stands for poison, which may be anything."""
+    element = operand.type.element_type
+    if isinstance(given, OpaqueAttr) and str(given).startswith(_POISON):
+        return None
+    if isinstance(given, IntegerAttr | FloatAttr) and given.type == element:
+        return given
+    number = _read(given.value, element) if isinstance(given, StringAttr) else given
+    if isinstance(number, FloatAttr) and number.type == element:
+        return number
+    if isinstance(element, FloatType) and isinstance(number, int | float) and not 1e308 < abs(number) < math.inf:
+        return scalar_attr(float(number), element)
+    if isinstance(number, int) or (isinstance(number, float) and number.is_integer()):
+        width = getattr(element, "width", 0)
+        if width and -(1 << width - 1) <= number < 1 << width:
+            return scalar_attr(number, element)
+    raise TransformError(f"{given!r} cannot pad {operand}.\n  Use a number of its element type, {element}.")
+
+
+def _read(text: str, element: Type) -> Any:
+    """A padding value that a script writes as a string, to suit any element type."""
+    try:
+        if not isinstance(element, FloatType):
+            return int(text, 0)
+        return FloatAttr(int(text, 16) % (1 << element.width), element) if text.startswith("0x") else float(text)
+    except ValueError:
+        return None
+
+
+def _spelling(
+    op: Structured,
+    multiples: Mapping[int, Any],
+    values: Sequence[Number | None],
+    nofold_flags: Sequence[bool],
+    sizes: Mapping[int, Expr],
+    keeps_dynamic: bool,
+) -> dict[str, Any]:
+    """The fields of the transform op; none if it cannot mix static bounds with dynamic lengths as this step did."""
+    dynamic = [loop for loop, size in enumerate(op.loop_sizes()) if loop in sizes and size.value is None]
+    unbounded = [loop for loop in dynamic if sizes[loop].value is None]
+    if unbounded and unbounded != dynamic:
+        return {}
+    return {
+        "padding_dimensions": list(multiples),
+        "pad_to_multiple_of": list(multiples.values()) if set(multiples.values()) - {1} else (),
+        "padding_values": [value or OpaqueAttr(_POISON) for value in values],
+        "nofold_flags": list(nofold_flags),
+        "use_prescribed_tensor_shapes": keeps_dynamic or bool(unbounded),
+    }
+
+
+@step(HoistPad)
+def hoist_pad(
+    run: Run, target: Target, num_loops: int, transpose: Sequence[int] = (), *, unsafe: bool = False
+) -> Results:
+    """Move a `tensor.pad` out of at most `num_loops` `scf.for` loops, so that each tile is padded once.
+
+    New loops in front store every padded tile, one after another, in a packed tensor; the old loops read their tile
+    from it. This is how fast matmuls pack their panels. `transpose` permutes the axes of each stored tile.
+    The pad of an accumulator moves out of its reduction loops, which then carry the padded tile.
+
+    Gives `.hoisted`, the pad in its new place.
+
+    >>> s0 = tiler.Schedule(tiler.kernels.matmul(37, 29, 23))
+    >>> s1 = s0.tile_to_for("linalg.matmul", [8, 16])
+    >>> s2 = s1.pad(s1.tiled)
+    >>> "tensor<2x23x16xf32>" in s2.hoist_pad(s2.pads[1], 2).to_mlir()
+    True
+    """
+    whole_number(num_loops, "num_loops", least=1)
+    _require_permutation(transpose, "transpose")
+    hoisted = []
+    for op in dict.fromkeys(run.ops(target, tensor.Pad)):
+        if transpose and len(transpose) != op.output.rank:
+            raise TransformError(
+                f"cannot transpose {op.output.type} by {list(transpose)}.\n  List all {op.output.rank} of its axes."
+            )
+        if not run.in_script and not _suits_mlir(op, num_loops):
+            run.cannot_export()
+        hoisted.append(hoisting.hoist_pad(run, op, num_loops, transpose))
+    return {"hoisted": hoisted}
+
+
+def _suits_mlir(op: tensor.Pad, num_loops: int) -> bool:
+    """MLIR hoists only the pad of one slice, of a tensor that comes from outside the loops."""
+    piece, loops = op.source.op, hoisting.enclosing_loops(op, num_loops)
+    return isinstance(piece, ExtractSlice) and not (loops and piece.source.op and loops[0].defines(piece.source))
