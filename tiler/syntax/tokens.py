@@ -86,8 +86,9 @@ class Cursor:
         found = f"'{self.peek[:40]}'" if self.peek else "the end of the text"
         if self.kind == "MARK" and not (self.peek.isascii() and self.peek.isprintable()):
             found = f"the character U+{ord(self.peek):04X}, which MLIR allows only in comments and strings"
-        elif self.peek == '"':
-            found = "a string that is not closed on its line"
+        elif self.kind == "UNCLOSED":
+            opener = self.peek.partition("<")[0]
+            found = "a string that is not closed on its line" if opener[0] == '"' else f"a malformed {opener}<...>"
         self.fail(f"expected {what}, found {found}")
 
     def advance(self) -> str:

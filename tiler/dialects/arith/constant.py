@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
-from tiler.errors import UnsupportedError
+from tiler.errors import RunError, UnsupportedError
 from tiler.ir import (
     INDEX,
     Attribute,
@@ -20,6 +21,7 @@ from tiler.ir import (
     kinds,
 )
 from tiler.ir.fields import attribute, result
+from tiler.limits import MAX_RUN_ELEMENTS
 
 
 class Constant(Op, name="arith.constant"):
@@ -43,6 +45,8 @@ class Constant(Op, name="arith.constant"):
         self.require(not (isinstance(type_, IntegerType) and type_.sign), f"needs a signless integer, not {type_}")
 
     def run(self, machine: Machine) -> Any:
+        if math.prod(size or 1 for size in self.results[0].shape) > MAX_RUN_ELEMENTS:
+            raise RunError(f"{self.output.type} has more than {MAX_RUN_ELEMENTS:,} elements, tiler's limit for a run")
         return content_of(self.value)
 
 

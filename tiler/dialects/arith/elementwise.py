@@ -33,7 +33,6 @@ from tiler.ir import (
     scalar_attr,
 )
 from tiler.ir.types import compatible
-from tiler.limits import MAX_RUN_ELEMENTS
 
 Folded = Sequence[Value | Attribute] | None
 
@@ -103,8 +102,6 @@ class Elementwise(Op):
         shapes = {content.shape for value, content in zip(self.operands, operands) if _container(value.type)}
         if len(shapes) > 1:
             raise RunError(f"its operands have different shapes: {' and '.join(map(str, sorted(shapes)))}")
-        if max(map(np.size, operands)) > MAX_RUN_ELEMENTS:
-            raise RunError(f"its result has more than {MAX_RUN_ELEMENTS:,} elements, tiler's limit")
         computed = self.compute(*operands)
         parts = computed if isinstance(computed, list) else [computed]
         return [np.asarray(part, result.type.dtype) for part, result in zip(parts, self.results)]
