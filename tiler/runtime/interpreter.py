@@ -12,7 +12,7 @@ import numpy as np
 
 from tiler.analysis.buffers import is_buffer
 from tiler.dialects.func import Func
-from tiler.dialects.memref.memory import check_alive
+from tiler.dialects.memref.memory import as_allocation, check_alive
 from tiler.dialects.scf.sequential import CarryingLoop
 from tiler.errors import RunError, TilerError, UnsupportedError
 from tiler.ir import Block, Index, Loop, Module, Op, Type, UnknownOp, Value
@@ -53,6 +53,8 @@ class Interpreter:
 
     def run(self, function: Func, arguments: Sequence[Any]) -> list[Any]:
         assert function.body is not None
+        given = zip(function.body.args, arguments)
+        arguments = [as_allocation(content) if is_buffer(value) else content for value, content in given]
         try:
             with np.errstate(all="ignore"):
                 return self.call(function.body, arguments)

@@ -183,7 +183,7 @@ class MinUI(Smallest, name="arith.minui"):
 
 class Division(IntegerBinary):
     may_fail = True
-    lowest_operands = (0, 1)
+    lowest_operands: ClassVar[tuple[int | None, int | None]] = (0, 1)
 
     def apply(self, lhs: Any, rhs: Any, width: int) -> Any:
         if rhs == 0 if isinstance(rhs, int) else not rhs.all():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import types
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -36,10 +37,16 @@ def allocation_of(array: np.ndarray) -> np.ndarray:
     return array
 
 
+def as_allocation(array: np.ndarray) -> np.ndarray:
+    """The same memory, cut off from any larger array that the caller took it from."""
+    holder = types.SimpleNamespace(__array_interface__=array.__array_interface__, keeps_alive=array)
+    return np.asarray(holder).view(array.dtype)
+
+
 def free(machine: Machine, array: np.ndarray, of: Value) -> None:
     check_alive(machine, array, of)
-    if array.base is None:  # else it may be one of several arguments that the caller cut from one array
-        machine.state.setdefault(_FREED, weakref.WeakValueDictionary())[id(array)] = array
+    allocation = allocation_of(array)
+    machine.state.setdefault(_FREED, weakref.WeakValueDictionary())[id(allocation)] = allocation
 
 
 def check_alive(machine: Machine, array: np.ndarray, of: Value) -> None:
