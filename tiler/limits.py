@@ -8,6 +8,7 @@ MAX_NESTING = 128
 MAX_RANK = 32
 MAX_RUN_ELEMENTS = 2**28
 MAX_STEP_OPS = 200_000
+MAX_UNROLLED = 20_000  # the vector ops that one op may be unrolled into
 MAX_SCRIPT_OPS = 50_000
 MAX_SCRIPT_STEPS = 2_000
 
