@@ -51,7 +51,9 @@ class Windowed(Named):
         ones = (1,) * len(self.axes)
         strides, dilations = (ones if steps is None else steps for steps in (self.strides, self.dilations))
         if not len(strides) == len(dilations) == len(ones):
-            raise VerifyError(f"{self.name} needs {len(ones)} strides and as many dilations", self.location)
+            raise VerifyError(
+                f"{self.name} needs one stride and one dilation for each of its {len(ones)} spatial axes", self.location
+            )
         return _formula(self.template, self.axes, strides, dilations)
 
 
