@@ -8,7 +8,7 @@ from collections.abc import Hashable
 from tiler.dialects.linalg.structured import LoopIndex, Structured
 from tiler.ir import Block, Combiner, Op, Rewriter, Value
 from tiler.ir.rewriter import is_dead
-from tiler.transforms.patterns.driver import has_implied_body, ops_inside
+from tiler.transforms.patterns.driver import has_fixed_body, ops_inside
 
 
 def eliminate_dead_code(rewriter: Rewriter, scope: Op) -> None:
@@ -26,7 +26,7 @@ def eliminate_common_subexpressions(rewriter: Rewriter, scope: Op) -> int:
 
 
 def _merge_inside(rewriter: Rewriter, holder: Op, visible: ChainMap[Hashable, Op]) -> None:
-    if holder.dialect != "transform" and not has_implied_body(holder):
+    if holder.dialect != "transform" and not has_fixed_body(holder):
         for block in holder.blocks:
             _merge_block(rewriter, block, ChainMap() if holder.isolated else visible.new_child())
 

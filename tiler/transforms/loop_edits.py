@@ -12,7 +12,7 @@ from tiler.dialects.scf.forall import Forall
 from tiler.dialects.scf.parallel import Parallel
 from tiler.dialects.scf.sequential import CarryingLoop, For
 from tiler.dialects.tensor.slices import InsertSlice, ParallelInsertSlice
-from tiler.ir import INDEX, Compound, Expr, IntegerAttr, Loop, Op, Range, Rewriter, Type, Value, bounds
+from tiler.ir import INDEX, Block, Compound, Expr, IntegerAttr, Loop, Op, Range, Rewriter, Type, Value, bounds
 from tiler.ir.expr import Like
 
 
@@ -169,3 +169,10 @@ def set_results(rewriter: Rewriter, op: Op, results: Sequence[Value]) -> None:
         if result.name and "#" in result.name:
             result.name = result.name.partition("#")[0] + f"#{position}" * (len(results) > 1)
     rewriter.update(op)
+
+
+def set_arguments(block: Block, arguments: Sequence[Value]) -> None:
+    """Make these values the block's arguments, with the users that they have."""
+    block.args = list(arguments)
+    for position, argument in enumerate(arguments):
+        argument.owner, argument.index = block, position

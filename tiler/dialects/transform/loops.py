@@ -53,7 +53,7 @@ class ForallToParallel(LoopTransform, name="transform.loop.forall_to_parallel"):
 
 
 class ParallelToFors(LoopTransform, name="transform.loop.parallel_for_to_nested_fors"):
-    loops = results()
+    loop = result()  # the outermost
 
 
 class PromoteIfOneIteration(LoopTransform, name="transform.loop.promote_if_one_iteration"):

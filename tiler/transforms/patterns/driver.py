@@ -5,6 +5,7 @@ An op is looked at again only when something next to it has changed, so the work
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -47,14 +48,14 @@ def simplify(context: Context, ops: Iterable[Op]) -> None:
     driver.run(None)
 
 
-def has_implied_body(op: Op) -> bool:
-    """Whether the op's name says what its body is, so that the body must not change."""
-    return isinstance(op, Structured) and op.name not in _WRITTEN_BODIES
+def has_fixed_body(op: Op) -> bool:
+    """Whether the body must stay as it is: a named op's name implies it, and a mask holds exactly one op."""
+    return op.name == "vector.mask" or (isinstance(op, Structured) and op.name not in _WRITTEN_BODIES)
 
 
 def ops_inside(scope: Op) -> Iterator[Op]:
-    """In the order of the text, without scripts and the bodies that named ops imply."""
-    if has_implied_body(scope):
+    """In the order of the text, without scripts and fixed bodies."""
+    if has_fixed_body(scope):
         return
     for block in scope.blocks:
         for op in block:
@@ -71,6 +72,7 @@ class _Driver:
         self.in_scope = in_scope
         self.pending = dict.fromkeys(reversed(ops))  # a stack without repeats
         self.made: set[Op] = set()
+        self.searched: set[Op] = set()  # the functions whose leading constants are known
         self.by_class: dict[type[Op], list[Callable[..., bool]]] = {}
         self.constants: dict[tuple[Op | None, Attribute], Value] = {}
 
@@ -119,10 +121,17 @@ class _Driver:
         return self.by_class[cls]
 
     def _constant(self, rewriter: Rewriter, user: Op, attribute: Attribute) -> Value:
-        key = _function_of(user), attribute
-        known = self.constants.get(key)
+        function = _function_of(user)
+        if function is None or len(function.blocks) != 1:
+            return constant(rewriter, attribute)
+        top = function.blocks[0]
+        if function not in self.searched:
+            self.searched.add(function)
+            for op in itertools.takewhile(lambda op: isinstance(op, Constant), top):
+                self.constants.setdefault((function, op.properties["value"]), op.result)
+        known = self.constants.get((function, attribute))
         if known is None or known.op is None or rewriter.is_erased(known.op) or not known.dominates(user):
-            known = self.constants[key] = constant(rewriter, attribute)
+            known = self.constants[function, attribute] = constant(rewriter.at_start(top), attribute)
         return known
 
     def _share(self, rewriter: Rewriter, op: Constant) -> bool:
@@ -162,7 +171,7 @@ class _Driver:
 
     def _may_visit(self, op: Op) -> bool:
         parent = op.parent
-        return self.in_scope(op) and not (parent and has_implied_body(parent))
+        return self.in_scope(op) and not (parent and has_fixed_body(parent))
 
 
 def _function_of(op: Op) -> Op | None:

@@ -1,0 +1,86 @@
+"""Peeling: giving the first iteration of a loop, or its last and partial one, a loop of its own."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from tiler.dialects.affine.apply import Max, Min
+from tiler.dialects.arith.compare import CmpI
+from tiler.dialects.parts import derived_name
+from tiler.dialects.scf.branches import If
+from tiler.dialects.scf.sequential import For
+from tiler.ir import INDEX, Block, Compound, Expr, Loop, Rewriter, bounds, maximum
+from tiler.ir.expr import combine
+from tiler.transforms.context import Context
+from tiler.transforms.loop_edits import continue_after, index_range, rename_loop, set_range, trip_counts
+from tiler.transforms.patterns.driver import simplify
+from tiler.transforms.patterns.indices import rewrite_index
+
+
+class Peeled(NamedTuple):
+    main: Loop
+    remainder: Loop
+
+
+def divides_evenly(loop: For) -> bool:
+    lower, upper, step = (bounds.resolve(limit, linear_only=True) for limit in loop.ranges[0])
+    return (upper - lower) % step == 0
+
+
+def peel_last(context: Context, loop: For) -> Peeled:
+    """The main loop keeps the iterations that have a whole step ahead of them."""
+    rewriter = context.rewriter.before(loop)
+    lower, upper, step = index_range(rewriter, loop)
+    split = lower + (upper - lower) // step * step
+    if loop.unsigned or loop.lower.type != INDEX:  # a bound below `lower` might wrap round
+        split = maximum(lower, split)
+    rest = continue_after(rewriter, loop, "rest")
+    set_range(rewriter, loop, upper=split)
+    set_range(rewriter, rest, lower=maximum(lower, split))
+    _use_fact(rewriter, loop, upper - loop.body.args[0] - step)
+    _use_fact(rewriter, rest, step - (upper - rest.loop_body.args[0]))
+    simplify(context, [loop, rest])
+    return Peeled(loop, rest)
+
+
+def peel_first(context: Context, loop: For) -> Peeled:
+    """The first iteration stands in an `scf.if`, unless the loop is certain to run."""
+    rewriter = context.rewriter.before(loop)
+    lower, upper, step = index_range(rewriter, loop)
+    runs = trip_counts(loop)[0] or (not loop.unsigned and bounds.at_most(lower + 1, upper))
+    first = rewriter.clone(loop)
+    rename_loop(first, "first")
+    for result in first.results:
+        result.name = derived_name(result, "first") if len(first.results) == 1 else None
+    set_range(rewriter, first, upper=lower + step)
+    values = first.results if runs else _guard(rewriter, first, loop).results
+    rewriter.update(loop, lower=first.upper if runs else loop.lower, inits=values)
+    if not runs:
+        set_range(rewriter, loop, lower=lower + step)
+    simplify(context, [first, loop])
+    return Peeled(loop, first)
+
+
+def _guard(rewriter: Rewriter, first: For, loop: For) -> If:
+    predicate = "ult" if loop.unsigned else "slt"
+    runs = rewriter.value(CmpI(predicate=predicate, lhs=loop.lower, rhs=loop.upper), "runs")
+    otherwise = Block() if loop.results else None
+    guard = rewriter.insert(If(condition=runs, outputs=loop.result_types, then_body=Block(), else_body=otherwise))
+    rewriter.at_end(guard.then_body).move(first)
+    for block, values in zip(guard.blocks, (first.results, loop.inits)):
+        rewriter.update(block.terminator, values=values)
+    return guard
+
+
+def _use_fact(rewriter: Rewriter, loop: Loop, margin: Expr) -> None:
+    """Drop the arms of each min and max that cannot win, given that `margin` is never negative in the loop."""
+    for op in (*loop.find(Min), *loop.find(Max)):
+        extreme = op.index_expr(op.output).atom
+        if not isinstance(extreme, Compound) or extreme.kind not in ("min", "max"):
+            continue
+        sign, arms = 1 if extreme.kind == "min" else -1, list(extreme.args)
+        for arm in extreme.args:
+            if any(other is not arm and bounds.at_most(margin, (arm - other) * sign) for other in arms):
+                arms.remove(arm)
+        if len(arms) < len(extreme.args):
+            rewrite_index(rewriter.before(op), op, combine(extreme.kind, arms))
