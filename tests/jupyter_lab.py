@@ -31,7 +31,13 @@ def open_lab(home, chromium):
         path.write_text(json.dumps(values))
     folder = home / "notebooks"
     folder.mkdir()
-    places = ["JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "JUPYTERLAB_WORKSPACES_DIR", "IPYTHONDIR"]
+    places = [
+        "JUPYTER_CONFIG_DIR",
+        "JUPYTER_DATA_DIR",
+        "JUPYTER_RUNTIME_DIR",
+        "JUPYTERLAB_WORKSPACES_DIR",
+        "IPYTHONDIR",
+    ]
     environment = os.environ | {name: str(home / name.lower()) for name in places}
     environment |= {
         "JUPYTERLAB_SETTINGS_DIR": str(home / "settings"),
@@ -74,7 +80,9 @@ class Lab:
         page.on("pageerror", lambda error: "blob:" in (error.stack or "") and self.script_errors.append(error.stack))
 
     def command(self, name, **arguments):
-        self.page.evaluate("([name, args]) => jupyterapp.commands.execute(name, args).then(() => {})", [name, arguments])
+        self.page.evaluate(
+            "([name, args]) => jupyterapp.commands.execute(name, args).then(() => {})", [name, arguments]
+        )
 
     def open(self, name):
         self.page.evaluate("() => [...jupyterapp.shell.widgets('main')].forEach((widget) => widget.dispose())")

@@ -1,4 +1,5 @@
 import pytest
+
 from jupyter_lab import open_lab
 from support import tool
 

@@ -8,13 +8,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from tiler.analysis.iterations import Evaluator, Point, ends, landmarks, resolved
+from tiler.dialects.affine.access import VectorAccess
 from tiler.dialects.linalg.structured import ARRAYS, Structured
 from tiler.dialects.memref.access import ElementAccess
 from tiler.dialects.slices import Slice
 from tiler.dialects.tensor.elements import Extract, Insert
+from tiler.dialects.vector.memory import Access
+from tiler.dialects.vector.transfer import Transfer
 from tiler.ir import Box, Expr, Loop, MemRefType, Op, Tileable, UnknownOp, Value, bounds, minimum
 
 Span = tuple[int, int]
@@ -78,15 +80,19 @@ def operand_tiles(op: Op) -> list[OperandTile]:
     return reads + writes + [_placed(_whole(op, result, True), result) for result in fresh]
 
 
-def _subscripted(op: Any) -> OperandTile | None:
+def _subscripted(op: Op) -> OperandTile | None:
     """The one tile of a load, a store or a vector transfer."""
-    if op.dialect == "vector" and hasattr(op, "extents"):
+    if isinstance(op, Transfer | Access):
         starts = tuple(map(bounds.expr_of, op.indices))
         sizes = tuple(map(Expr.of, op.extents))
-        if not getattr(op, "is_whole", True):  # lanes past the end are masked off
+        if isinstance(op, Transfer) and not op.is_whole:  # lanes past the end are masked off
             sizes = tuple(map(minimum, sizes, (end - start for start, end in zip(starts, bounds.sizes_of(op.base)))))
         tile = _traced(op, op.base, op.vector.op is not op, Box(starts, sizes))
         return _placed(tile, op.results[0]) if tile.writes and op.results else tile
+    if isinstance(op, VectorAccess):
+        lanes = (1,) * op.memref.rank + (op.results or op.operands)[0].shaped.static_shape
+        box = Box(op.subscripts, tuple(map(Expr.of, lanes[len(lanes) - op.memref.rank :])))
+        return _traced(op, op.memref, not op.results, box)
     if isinstance(op, ElementAccess):
         array, starts, writes = op.memref, op.subscripts, any(effect.kind == "write" for effect in op.effects())
     elif isinstance(op, Extract | Insert):

@@ -88,9 +88,14 @@ def signature(scene: Scene, function: FunctionLike) -> str:
     )
 
 
-def tags(op: Op) -> str:
-    """The unit attributes by which users mark an op."""
-    return " ".join(key for key, value in op.attrs.items() if value == UNIT)
+def nickname(scene: Scene, op: Op) -> str:
+    """The unit attributes by which the user marked an op; failing that, the named op that a generic once was."""
+    tags = " ".join(key for key, value in op.attrs.items() if value == UNIT)
+    if tags or op.name != "linalg.generic" or (first := scene.first_name(op)) == op.name:
+        return tags
+    step = scene.step_of(op)
+    is_helper = step is not None and ("reduction" in step.name or not first.startswith("linalg."))
+    return "" if is_helper else first.removeprefix("linalg.")
 
 
 def loops_of(op: Tileable) -> str:
@@ -128,7 +133,7 @@ def remarks(scene: Scene, op: Tileable) -> list[str]:
         low, high = (scene.amounts(map(bounds.expr_of, getattr(op, side))) for side in ("low", "high"))
         found.append(f"border: {low} before, {high} after")
     if op.enclosing(Loop) and (consumer := _consumer(op)):
-        found.append(f"fused: feeds {tags(consumer) or consumer.name} tile by tile")
+        found.append(f"fused: feeds {nickname(scene, consumer) or consumer.name} tile by tile")
     for tile in scene.tiles_of(op):
         overlaps = [halo(scene, tile, axis) for axis in tile.axes] if tile.writes else []
         if any(overlaps):

@@ -35,15 +35,21 @@ def draw_outlines(before: Outline, after: Outline, stacked: bool) -> graphviz.Di
     schedules = before.scene.schedule, after.scene.schedule
     own = [steps_apart(*schedules), steps_apart(*schedules[::-1])]
     titles = ("One branch", "The other branch") if all(own) else ("Before", "After")
-    for name, title, outline, steps in zip(("before", "after"), titles, (before, after), own):
-        lines = [span(f"{number}. {step._summary}", MUTED, 9, CODE, limit=64) for number, step in steps]
-        if len(lines) > _MAX_STEPS_NAMED:
-            lines[1 : 2 - _MAX_STEPS_NAMED] = [span(f"⋯ {len(lines) - _MAX_STEPS_NAMED + 1} more steps", MUTED, 9)]
-        table = outline.table(outline.scene.root.blocks[0], [span(title, size=13, bold=True), *lines])
-        graph.node(name, f"<{table}>")
+    listed = [_step_lines(steps) for steps in own]
+    for name, title, outline, lines in zip(("before", "after"), titles, (before, after), listed):
+        blanks = [] if stacked else [span(" ", size=9, face=CODE)] * (max(map(len, listed)) - len(lines))
+        heading = [span(f" {title}", size=13, bold=True), *lines, *blanks]
+        graph.node(name, f"<{outline.table(outline.scene.root.blocks[0], heading)}>")
     ends = ("before", "after") if stacked else ("before:title:e", "after:title:w")
     graph.edge(*ends, arrowsize="0.7", style="invis" if all(own) else "solid")
     return graph
+
+
+def _step_lines(steps: list[tuple[int, Step]]) -> list[str]:
+    lines = [f"{number}. {step._summary}" for number, step in steps]
+    if len(lines) > _MAX_STEPS_NAMED:
+        lines[1 : 2 - _MAX_STEPS_NAMED] = [f"⋯ {len(lines) - _MAX_STEPS_NAMED + 1} more steps"]
+    return [span(line, MUTED, 9, CODE, limit=64) for line in lines]
 
 
 def steps_apart(schedule: Schedule, other: Schedule) -> list[tuple[int, Step]]:

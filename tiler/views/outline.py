@@ -135,7 +135,7 @@ class Outline:
 
     def _card(self, op: Tileable) -> list[str]:
         scene = self.scene
-        name = f"{span(op.name, size=12, face=CODE, bold=True)} {span(captions.tags(op), MUTED, 11, CODE)}"
+        name = f"{span(op.name, size=12, face=CODE, bold=True)} {span(captions.nickname(scene, op), MUTED, 11, CODE)}"
         shape = span(scene.shape(op.loop_sizes()), size=13, bold=True)
         rows = [self._titled(op, name), _grid([[shape, span(captions.loops_of(op), MUTED, 10)]])]
         operands = [

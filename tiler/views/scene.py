@@ -68,6 +68,13 @@ class Scene:
         history = self.schedule.history
         return history[op.made_by - 1] if 0 < op.made_by <= len(history) else None
 
+    def first_name(self, op: Op) -> str:
+        """The name of the op that steps derived this one from."""
+        lineage = self.schedule._lineage()
+        while 0 < op.made_by < len(lineage) and op.made_from in (earlier := lineage[op.made_by - 1]._ops_by_id):
+            op = earlier[op.made_from]
+        return op.name
+
     def array_name(self, tile: OperandTile) -> str:
         return (tile.name or value_name(tile.array)).replace("#", ".")
 

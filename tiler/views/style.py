@@ -25,7 +25,9 @@ DARK = {
 }  # fmt: skip
 """Pictures are drawn in light colours; a dark page swaps each for this one."""
 
-CODE, PROSE = "Courier", "Helvetica"
+# The fonts of each list have the same widths, so text that was measured with one fits when it is shown with another.
+CODE = "Menlo,DejaVu Sans Mono,Liberation Mono,Courier New,monospace"
+PROSE = "Arial,Liberation Sans,Helvetica,sans-serif"
 
 
 def dark_rules(scope: str = "") -> str:

@@ -93,8 +93,8 @@ class TilesPicture:
         where = ", ".join(f"{value_name(variable)} = {value}" for variable, value in point.items())
         self.canvas.text(0, 6, where or "outside all loops", 12, face=_BOLD)
         running = [op for op in stop.ops if self.scene.evaluator.reaches(op, point)]
-        names = list(dict.fromkeys(captions.tags(op) or op.name for op in running))
-        text = f"tile {iteration + 1:,} of {self.tour.count:,}: {', '.join(names) or 'nothing runs'}"
+        names = list(dict.fromkeys(captions.nickname(self.scene, op) or op.name for op in running))
+        text = f"iteration {iteration:,} of 0…{self.tour.count - 1:,}: {', '.join(names) or 'nothing runs'}"
         self.canvas.text(0, 22, style.clip(text, int(self.width / 5.5)), 10, MUTED)
         return 42
 
