@@ -74,11 +74,12 @@ class Evaluator:
         return [self.value(expr, point) for point in self.points(self.variables([expr]), landmarks, {})]
 
     def reaches(self, op: Op, point: Point) -> bool:
-        """False if the condition of an enclosing `scf.if` certainly keeps `op` from running at this point."""
+        """False if an enclosing `scf.if` keeps `op` from running at this point, whatever the data."""
         for inner, outer in itertools.pairwise([op, *op.ancestors()]):
-            if outer.name == "scf.if" and not self.unknowns([condition := bounds.expr_of(outer.operands[0])]):
-                taken = outer.regions[0 if self.value(condition, point) else 1]
-                if inner.block not in taken:
+            if outer.name == "scf.if":
+                condition = bounds.expr_of(outer.operands[0])
+                on_data = any(isinstance(leaf, Value) and leaf.type != INDEX for leaf in self.unknowns([condition]))
+                if not on_data and inner.block not in outer.regions[0 if self.value(condition, point) else 1]:
                     return False
         return True
 

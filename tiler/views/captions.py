@@ -7,9 +7,24 @@ from typing import NamedTuple
 
 from tiler.analysis.operand_tiles import OperandTile
 from tiler.dialects.func import Call, FunctionLike
+from tiler.dialects.linalg.relayout import Relayout
 from tiler.dialects.linalg.structured import Structured
 from tiler.dialects.slices import Slice
-from tiler.ir import INDEX, PARALLEL, UNIT, Expr, Loop, Op, ShapedType, Tileable, UnknownOp, Value, VectorType, bounds
+from tiler.ir import (
+    I1,
+    INDEX,
+    PARALLEL,
+    UNIT,
+    Expr,
+    Loop,
+    Op,
+    ShapedType,
+    Tileable,
+    UnknownOp,
+    Value,
+    VectorType,
+    bounds,
+)
 from tiler.views.scene import Scene
 from tiler.views.sizes import value_name
 
@@ -36,16 +51,37 @@ def is_plumbing(scene: Scene, op: Op) -> bool:
         return True
     if any(isinstance(result.type, VectorType) for result in op.results):
         return "mask" in op.name or op.name == "ub.poison"
-    on_indices = [value.type == INDEX for value in (*op.operands[-2:], *op.results)]
-    return op.dialect in ("tensor", "memref", "affine", "ub") or (
-        op.pure and (all(on_indices[:-1]) or all(on_indices[-1:]))
-    )
+    if op.dialect in ("tensor", "memref", "affine", "ub"):
+        return True
+    return op.pure and bool(op.results) and all(map(_is_control, op.results))
+
+
+def _is_control(value: Value) -> bool:
+    """An index, or a condition on indices."""
+    if value.type != I1:
+        return value.type == INDEX
+    return value.op is not None and all(operand.type in (INDEX, I1) for operand in value.op.operands)
+
+
+def stand_in(scene: Scene, op: Op) -> Op:
+    """The op that a diagram shows for `op`: the one whose body it is in, or that a slice or an index leads to."""
+    if holder := op.enclosing(Tileable):
+        return holder
+    pending = [op]
+    for each in itertools.islice(pending, 64):
+        if not is_plumbing(scene, each):
+            return each
+        if isinstance(each, Slice) and each.part.op not in (each, None):
+            pending.append(each.part.op)
+        else:
+            pending += [user for result in each.results for user in result.users]
+    return op.parent or op
 
 
 def loop_lines(scene: Scene, loop: Loop) -> list[LoopLine]:
     columns = zip(loop.induction_variables, loop.ranges, loop.parallel, loop.processors)
     return [
-        LoopLine(value_name(variable), "{} to {} step {}".format(*map(scene.spell, span)), scene.trips(variable), *rest)
+        LoopLine(value_name(variable), "{} to {} step {}".format(*map(scene.brief, span)), scene.trips(variable), *rest)
         for variable, span, *rest in columns
     ]
 
@@ -68,11 +104,15 @@ def heading(scene: Scene, op: Op) -> str:
     """What follows the name of an op that holds others."""
     if isinstance(op, FunctionLike):
         return f"@{op.sym_name}"
+    if op.name == "tensor.generate":
+        return scene.shape(bounds.sizes_of(op.result))
     return condition(scene, op.operands[0]) if op.name in ("scf.if", "scf.index_switch") else ""
 
 
 def condition(scene: Scene, value: Value, depth: int = 3) -> str:
     op = value.op
+    if value.name and value.name.isidentifier() and op and op.made_by:
+        return value.name.replace("_", " ")
     if op and depth and op.name in ("arith.ori", "arith.andi"):
         return (" or " if op.name == "arith.ori" else " and ").join(condition(scene, v, depth - 1) for v in op.operands)
     if op and op.name == "arith.cmpi":
@@ -132,6 +172,8 @@ def remarks(scene: Scene, op: Tileable) -> list[str]:
     if op.name == "tensor.pad":
         low, high = (scene.amounts(map(bounds.expr_of, getattr(op, side))) for side in ("low", "high"))
         found.append(f"border: {low} before, {high} after")
+    if isinstance(op, Relayout):
+        found.append(f"in blocks of {scene.shape(map(bounds.expr_of, op.inner_tiles))}")
     if op.enclosing(Loop) and (consumer := _consumer(op)):
         found.append(f"fused: feeds {nickname(scene, consumer) or consumer.name} tile by tile")
     for tile in scene.tiles_of(op):
@@ -192,7 +234,7 @@ def _subscripts(scene: Scene, offsets: tuple[Expr, ...], sizes: tuple[Expr, ...]
 def _operand(scene: Scene, value: Value) -> str:
     constant = value.op.constant_value if value.op and not value.rank else None
     if value.type == INDEX:
-        return scene.spell(value)
+        return scene.brief(value)
     return value_name(value) if constant is None else str(constant).partition(" : ")[0].replace(".000000e+00", ".0")
 
 

@@ -7,6 +7,9 @@ import html
 import re
 from collections.abc import Sequence
 
+from tiler.ir import Op
+from tiler.syntax import print_lines
+
 _TOKEN = re.compile(
     r"""(?P<comment>//.*)|(?P<string>"(?:[^"\\]|\\.)*")|(?P<variable>[%^][\w$.#-]+)|(?P<symbol>[@#!][\w$.]+)"""
     r"""|(?P<type>\b(?:(?:tensor|memref|vector)<[\w?*]*|index\b(?!\.)|(?:[su]?i|b?f)(?:1|8|16|32|64)\b))"""
@@ -21,18 +24,25 @@ _STYLES = {
     "op": "font-weight:bold",
     "number": "color:var(--jp-success-color1,#1a7f37)",
 }
-_MAX_LINE = 600
-_MAX_DIFF_LINES = 2000
+_MAX_COLUMNS = 600
+_MAX_LINES = 2000
 
 
 def highlight(line: str) -> str:
-    line = line if len(line) <= _MAX_LINE else line[:_MAX_LINE] + " …"
+    line = line if len(line) <= _MAX_COLUMNS else line[:_MAX_COLUMNS] + " …"
     parts, position = [], 0
     for token in _TOKEN.finditer(line):
         parts.append(html.escape(line[position : token.start()]))
         parts.append(f'<span style="{_STYLES[token.lastgroup or ""]}">{html.escape(token[0])}</span>')
         position = token.end()
     return "".join(parts) + html.escape(line[position:])
+
+
+def linked_listing(root: Op) -> str:
+    """One `<div>` a line, with the key of the op that it belongs to."""
+    lines = print_lines(root)
+    rows = [f'<div data-key="op{op.id}">{highlight(text)}</div>' for op, text in lines[:_MAX_LINES]]
+    return "".join(rows) + f'<div class="gap">{len(lines) - _MAX_LINES:,} more lines</div>' * (len(lines) > _MAX_LINES)
 
 
 def text_diff(before: Sequence[str], after: Sequence[str]) -> str:
@@ -46,7 +56,7 @@ def text_diff(before: Sequence[str], after: Sequence[str]) -> str:
                 rows += [("removed", f"− {line}") for line in before[old_start:old_end]]
             kind, sign = ("same", " ") if action == "equal" else ("added", "+")
             rows += [(kind, f"{sign} {line}") for line in after[start:end]]
-    if len(rows) > _MAX_DIFF_LINES:
-        rows[_MAX_DIFF_LINES:] = [("gap", f"{len(rows) - _MAX_DIFF_LINES:,} more lines")]
+    if len(rows) > _MAX_LINES:
+        rows[_MAX_LINES:] = [("gap", f"{len(rows) - _MAX_LINES:,} more lines")]
     shown = (f'<div class="{kind}">{text if kind == "gap" else highlight(text)}</div>' for kind, text in rows)
     return "".join(shown) or '<div class="gap">The text is the same.</div>'

@@ -91,7 +91,7 @@ class Outline:
         if isinstance(op, Tileable):
             return self._frame(op, _CARD, self._card(op))
         if isinstance(op, Loop):
-            look, rows = _PARALLEL if all(op.parallel) else _SEQUENTIAL, [_row(self._loop_heading(op))]
+            look, rows = _PARALLEL if any(op.parallel) else _SEQUENTIAL, [_row(self._loop_heading(op))]
         else:
             name = f"{span(op.name, MUTED, 10, CODE)} {span(captions.heading(self.scene, op), face=CODE, bold=True)}"
             look, rows = _PLAIN, [_row(self._titled(op, name))]
@@ -150,7 +150,7 @@ class Outline:
 
     def _statements(self, ops: Sequence[Op]) -> str:
         room = max(_MAX_STATEMENTS * self.limit // DEFAULT_LIMIT * (3 if self.details else 1), 2)
-        lines = []
+        lines, fill = [], (_CARD if self.marks is None else _PLAIN).fill
         for op in ops if len(ops) <= room else ops[: room - 1]:
             inner = op.blocks[0].first if op.name == "vector.mask" else None
             mark, text = self._mark(op), captions.statement(self.scene, inner or op)
@@ -161,7 +161,7 @@ class Outline:
             code = span(f"{mark[:2]}{text}", _MARKED[mark].line if mark else color, 10, CODE)
             aside = span(f"  {aside}{', masked' * bool(inner)}", MUTED, 10) if aside else ""
             lines.append(
-                f'<tr><td align="left"{_identity(self.scene, op)}>{code}</td><td align="right">{aside}</td></tr>'
+                f'<tr><td align="left" bgcolor="{fill}"{_identity(self.scene, op)}>{code}</td><td align="right">{aside}</td></tr>'
             )
         self.left -= len(lines) // 3
         rows = [_row(f'<table border="0" cellspacing="0" cellpadding="1">{"".join(lines)}</table>')]

@@ -98,8 +98,10 @@ class Tour:
     def arrays(self, stop: Stop | None) -> list[Value]:
         """All those of the function if they are few, so that the picture stays put; else those in use."""
         if len(self._tiles) <= _MAX_ARRAYS or stop is None:
-            return list(self._tiles)[:_MAX_ARRAYS]
-        return list(dict.fromkeys(tile.array for tile in self.tiles_at(stop)))[:_MAX_ARRAYS]
+            arrays = list(self._tiles)
+        else:
+            arrays = list(dict.fromkeys(tile.array for tile in self.tiles_at(stop)))
+        return sorted(arrays[:_MAX_ARRAYS], key=lambda array: any(tile.writes for tile in self._tiles[array]))
 
     def rows(self, stop: Stop | None, point: Point) -> list[list[Panel]]:
         """The arrays whole, then the insides of their current tiles."""

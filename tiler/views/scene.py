@@ -18,6 +18,7 @@ from tiler.views.sizes import OpenSizes, value_name
 from tiler.views.style import counted
 
 Program = Schedule | Module
+_MAX_SPELT = 40
 
 
 def as_schedule(program: Program) -> Schedule:
@@ -76,7 +77,8 @@ class Scene:
         return op.name
 
     def array_name(self, tile: OperandTile) -> str:
-        return (tile.name or value_name(tile.array)).replace("#", ".")
+        name = (tile.name or value_name(tile.array)).replace("#", ".")
+        return re.sub(r"(?<=.)_(empty|init)$", "", name) if tile.array.op else name
 
     def spell(self, item: Like) -> str:
         """`min(8, M − 8·i0)`, with the sizes that are known filled in."""
@@ -84,6 +86,11 @@ class Scene:
         text = expr.spell(self.leaf_name).replace(" - ", " − ")
         text = re.sub(r"(?<![\w.%\]])([\w.%]+) \* (\d+)\b", r"\2·\1", text).replace(" * ", "·")
         return re.sub(r"(?<![\w.%\]·])([\w.%]+) ceildiv ([\w.%]+)(?![\w.%\[])", r"⌈\1/\2⌉", text)
+
+    def brief(self, item: Like) -> str:
+        """Like `spell`, but what would be too long to read goes by the names of its values."""
+        text = self.spell(item)
+        return text if len(text) <= _MAX_SPELT else Expr.of(item).spell(self.leaf_name)
 
     def leaf_name(self, leaf: Atom) -> str:
         return value_name(leaf) if isinstance(leaf, Value) else self._open_sizes(leaf).name(leaf)
@@ -95,8 +102,12 @@ class Scene:
         for size in resolved(sizes):
             if self.evaluator.unknowns([size]) or not (values := self.evaluator.samples(size)):
                 text = self.spell(size)
-                words = [text if size.atom or not size.terms else f"({text})"] * 3
-                is_open |= " " in text
+                if len(text) > _MAX_SPELT:
+                    text = "varying" if (most := bounds.upper_bound(size)) is None else f"up to {most}"
+                elif size.terms and not size.atom:
+                    text = f"({text})"
+                words = [text] * 3
+                is_open |= len(text) > 3
             else:
                 values = [value for value in values if value > 0] or [0]
                 words = [str(max(values)), str(values[-1]), str(min(values))]
@@ -111,7 +122,8 @@ class Scene:
         words = []
         for item in resolved(items):
             values = [] if self.evaluator.unknowns([item]) else sorted(set(self.evaluator.samples(item)))
-            words.append(" to ".join(map(str, values[:1] + values[1:][-1:])) or self.spell(item))
+            text = " to ".join(map(str, values[:1] + values[1:][-1:])) or self.spell(item)
+            words.append(text if len(text) <= _MAX_SPELT // 2 else "varying")
         return f"[{', '.join(words)}]"
 
     def trips(self, variable: Value) -> str:
@@ -119,7 +131,8 @@ class Scene:
         span = self.evaluator.range_of(variable)
         assert span is not None
         if self.evaluator.unknowns(span):
-            return f"{self.spell(span.trips)} trips"
+            text = self.spell(span.trips)
+            return f"{text if len(text) <= _MAX_SPELT else 'varying'} trips"
         outer = self.evaluator.points(self.evaluator.variables(span), landmarks, {})
         counts = [len(self.evaluator.iterations(variable, point)) for point in outer] or [0]
         return (f"{min(counts):,} to " if min(counts) < max(counts) else "") + counted(max(counts), "trip")

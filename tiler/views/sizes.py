@@ -7,11 +7,13 @@ import itertools
 from tiler.analysis.operand_tiles import operand_tiles
 from tiler.dialects.linalg.structured import Structured
 from tiler.dialects.slices import Slice
+from tiler.dialects.tensor.pad import Pad
 from tiler.ir import Compound, Loop, Op, SizeOf, Value, bounds
 from tiler.ir.expr import Atom
 
 _CUSTOMARY = {"i": "M", "j": "N", "k": "K"}
-_EXAMPLE_LENGTH, _EXAMPLE_TILE = 14, 4
+_LETTERS = "MNKPQRST"
+_EXAMPLE_LENGTH, _EXAMPLE_TILE, _EXAMPLE_BORDER = 14, 4, 2
 
 
 class OpenSizes:
@@ -23,15 +25,23 @@ class OpenSizes:
         self._examples: dict[Atom, int] = {}
         ops = function.walk()
         wishes = [wish for op in ops if isinstance(op, Structured) for wish in self._join_axes(op)]
-        taken = {value.name for block in function.blocks for value in block.args}
-        for leaf, wish in wishes:
+        arguments = [value for block in function.blocks for value in block.args]
+        taken = {value.name for value in arguments}
+        open_axes = [
+            SizeOf(value, axis) for value in arguments for axis, size in enumerate(value.shape) if size is None
+        ]
+        for leaf, wish in [*wishes, *((leaf, "") for leaf in open_axes)]:
             if self._leader(leaf) not in self._names:
-                candidates = itertools.chain([wish], (f"{wish}{number}" for number in itertools.count(2)))
+                candidates = itertools.chain(
+                    [wish] if wish else _LETTERS, (f"{wish or 'D'}{n}" for n in itertools.count(2))
+                )
                 self._names[self._leader(leaf)] = name = next(name for name in candidates if name not in taken)
                 taken.add(name)
         for op in ops:
             if isinstance(op, Loop):
                 self._suit_loop(op)
+            elif isinstance(op, Pad):
+                self._suit_pad(op)
         for op in ops:
             for size in op.box.sizes if isinstance(op, Slice) else ():
                 for leaf in bounds.resolve(size).leaves():
@@ -87,6 +97,17 @@ class OpenSizes:
             for leaf in upper.leaves():
                 length = 3 * tile + (tile + 1) // 2 if tile > 1 else _EXAMPLE_LENGTH
                 self._examples.setdefault(self._leader(leaf), length)
+
+    def _suit_pad(self, pad: Pad) -> None:
+        """A thin border, and data that fits inside it."""
+        source, target = operand_tiles(pad)
+        for amount in (*pad.low, *pad.high):
+            for leaf in bounds.resolve(amount).leaves():
+                if isinstance(leaf, Value):
+                    self._examples.setdefault(leaf, _EXAMPLE_BORDER)
+        for inner, outer in zip(source.axes, target.axes):
+            if (padded := target.array.shape[outer]) and (size := bounds.size_of(source.array, inner).atom):
+                self._examples.setdefault(self._leader(size), max(padded - 2 * _EXAMPLE_BORDER, 1))
 
 
 def _gives_a_size(value: Value) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 
 import traitlets
 
+from tiler.ir import Op
 from tiler.schedule import Schedule
 from tiler.views.diff import draw_outlines, marked_outlines
 from tiler.views.listing import text_diff
@@ -108,6 +109,14 @@ class Tiles(View):
             with self.hold_sync():
                 self._show(self._picture.canvas.graph)
                 self._drawn = self.iteration
+
+    def _go_to(self, op: Op) -> None:
+        """Move to the nearest iteration in which `op`, or an op inside it, runs."""
+        scene = self._tour.scene
+        name = next((name for name, function in scene.functions.items() if function.contains(op)), self.function)
+        self.function, here = name, self._picture.stop
+        if (here is None or not any(map(op.contains, here.ops))) and (stop := self._tour.stop_of(op)):
+            self.iteration = self._tour.walk.number(stop, self._picture.point)
 
     def _picked(self, key: str, x: float, y: float) -> None:
         """Go to an iteration that uses the tile that was clicked."""

@@ -1,0 +1,1 @@
+"""`Explorer`, and the parts that only it uses."""

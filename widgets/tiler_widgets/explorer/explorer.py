@@ -1,0 +1,205 @@
+"""The explorer: it links the views, the timeline, the IR and the workbench."""
+
+from __future__ import annotations
+
+import html
+import warnings
+from typing import Any
+
+import graphviz
+import ipywidgets
+
+from tiler import Handle, Schedule, TilerError
+from tiler.ir import Loop, Op, Tileable
+from tiler.schedule.exports.python import python_steps
+from tiler.views import captions
+from tiler.views.listing import linked_listing
+from tiler.views.scene import Program, Scene, as_schedule
+from tiler_widgets.base import with_picture
+from tiler_widgets.explorer import offers
+from tiler_widgets.explorer.branches import Branches, descends
+from tiler_widgets.explorer.parts import Listing, Timeline, Workbench
+from tiler_widgets.views import Diff, LoopNest, Tiles
+
+_MAX_MENU = 200
+
+
+class Explorer(ipywidgets.VBox):
+    """One schedule from every side: its steps, loops, tiles, IR and costs, all linked. Add steps by hand.
+
+    Further schedules become branches to compare with. `schedule` is the one on show, and `python` is the code
+    for the steps that lead to it from the first argument, which that code calls `s`.
+
+    >>> from tiler_widgets import Explorer
+    >>> s = tiler.Schedule(tiler.kernels.matmul(37, 29, 23)).tile_to_for("linalg.matmul", [8, 16])
+    >>> Explorer(s).schedule is s
+    True
+    """
+
+    def __init__(self, schedule: Program, *others: Program) -> None:
+        self._given = as_schedule(schedule)
+        self._branches = Branches([self._given, *map(as_schedule, others)])
+        self._timeline, self._listing, self._workbench = Timeline(), Listing(), Workbench()
+        self._loop_nest, self._tiles, self._diff = LoopNest(self._given), Tiles(self._given), Diff(self._given)
+        self._selected: Op | None = None
+        rows = [(self._loop_nest, self._tiles), (self._listing, self._diff)]
+        boxes = [ipywidgets.HBox(row).add_class("tiler-row") for row in rows]
+        super().__init__([self._timeline, self._workbench, *boxes])
+        self.add_class("tiler-stack")
+        for view in (self._loop_nest, self._tiles, self._diff):
+            view._on_pick = self._select
+        for part in (self._timeline, self._listing, self._workbench):
+            part.on_msg(lambda _, message, buffers: self._handle(message))
+        self._show()
+
+    @property
+    def schedule(self) -> Schedule:
+        """The schedule on show."""
+        return self._branches.current
+
+    @property
+    def python(self) -> str:
+        """The steps from the explorer's first argument, `s`, to the schedule on show, which it assigns to `schedule`."""
+        current, given = self.schedule, self._given
+        if current._origin is not given._origin:
+            return current.to_python()
+        start, name = given, "s"
+        while not descends(current, start) and start.parent is not None:
+            start, name = start.parent, f"{name}.parent"
+        lines = python_steps(current, start, name if name == "s" else "s0")
+        if lines and name != "s":
+            lines.insert(0, f"s0 = {name}")
+        added = len(current.history) - len(start.history)
+        return "\n".join([*lines, f"schedule = {f's{added}' if added else name}"])
+
+    @property
+    def graph(self) -> graphviz.Digraph:
+        """The graph of the loop nest."""
+        return self._loop_nest.graph
+
+    @property
+    def svg(self) -> str:
+        """The picture of the loop nest."""
+        return self._loop_nest.svg
+
+    def _handle(self, message: dict[str, Any]) -> None:
+        branches, self._workbench._error = self._branches, ""
+        try:
+            if "pick" in message:
+                self._select(int(message["pick"][2:]))
+            elif "export" in message:
+                self._export(message["export"])
+            elif "measure" in message:
+                self._measure()
+            elif "compare" in message:
+                branches.compared = None if branches.compared == message["compare"] else message["compare"]
+                self._show()
+            elif "show" in message:
+                branches.show(*message["show"])
+                self._show()
+            elif "undo" in message:
+                branches.undo()
+                self._show()
+            elif self._selected is not None:
+                with warnings.catch_warnings(action="ignore"):  # the timeline shows a step's notes
+                    branches.add(offers.apply(self.schedule, self._selected, message["apply"], message["entries"]))
+                self._show(follow_step=True)
+        except TilerError as error:
+            self._workbench._error = f"{type(error).__name__}: {error}"
+
+    def _show(self, follow_step: bool = False) -> None:
+        self._scene = scene = Scene(self.schedule)
+        function = self._tiles.function
+        self._loop_nest._load(scene)
+        self._tiles._load(scene, function if function in scene.functions else None)
+        self._diff._load(Scene(self._branches.baseline), scene)
+        self._listing._html = linked_listing(scene.root)
+        self._show_timeline()
+        drawn = [op for function in scene.functions.values() for op in function.walk() if _is_target(op)]
+        self._menu = [(self._label(op), f"op{op.id}") for op in drawn[:_MAX_MENU]]
+        with self._workbench.hold_sync():
+            self._workbench._can_undo = self._branches.can_undo
+            self._workbench._python = "" if descends(self._given, self.schedule) else self.python
+        made = [each for each in self.schedule._results.values() if isinstance(each, Handle) and each._kind == "op"]
+        wishes = [key for handle in made for key in handle._items]
+        wishes.insert(len(wishes) if follow_step else 0, self._selected.id if self._selected else 0)
+        work = sorted((op for op in drawn if isinstance(op, Tileable)), key=lambda op: -len(op.loop_names))
+        wishes += [op.id for op in (*work, *drawn)]
+        self._selected = None
+        self._select(next((key for key in wishes if key in self.schedule._ops_by_id), scene.root.id))
+
+    def _select(self, key: int) -> None:
+        op = self.schedule._ops_by_id.get(key)
+        if op is None:  # one that only the other side of the diff has
+            return
+        self._selected, drawn = op, captions.stand_in(self._scene, op)
+        inside = [f"op{inner.id}" for inner in drawn.walk()[:_MAX_MENU]]
+        own = [f"op{op.id}", f"op{drawn.id}"]
+        self._loop_nest._lit = self._diff._lit = own
+        self._listing._lit = inside if isinstance(op, Tileable) else own[:1]
+        with self._tiles.hold_sync():
+            self._tiles._lit = [] if drawn.isolated else inside
+            self._tiles._go_to(drawn)
+        self._timeline._maker = _step_key(
+            self._branches.lineages[self._branches.branch][min(op.made_by, self._branches.age)]
+        )
+        with self._workbench.hold_sync():
+            entry = self._label(op), own[0]
+            self._workbench._ops = self._menu + [entry] * (entry not in self._menu)
+            self._workbench._selected = own[0]
+            self._workbench._offers = offers.offers(op, self._menu)
+
+    def _label(self, op: Op) -> str:
+        if isinstance(op, Loop):
+            return f"{op.name} {', '.join(op.loop_names)}"
+        return f"{op.name} {captions.nickname(self._scene, op) or captions.heading(self._scene, op)}".strip()
+
+    def _show_timeline(self) -> None:
+        branches = self._branches
+        self._timeline._branches = [
+            {
+                "current": number == branches.branch,
+                "compared": number == branches.compared,
+                "steps": [
+                    self._step(schedule) | {"current": (number, age) == (branches.branch, branches.age)}
+                    for age, schedule in enumerate(lineage)
+                ],
+            }
+            for number, lineage in enumerate(branches.lineages)
+        ]
+
+    def _step(self, schedule: Schedule) -> dict[str, Any]:
+        last = schedule.history[-1] if schedule.history else None
+        return {
+            "key": _step_key(schedule),
+            "title": f"{len(schedule.history)}. {last.name}" if last else "Start",
+            "summary": str(last) if last else "The program before any step",
+            "lines": [],
+        }
+
+    def _measure(self) -> None:
+        raise NotImplementedError
+
+    def _export(self, what: str) -> None:
+        schedule = self.schedule
+        name, write = {
+            "mlir": ("schedule.mlir", schedule.to_mlir),
+            "script": ("script.mlir", lambda: schedule.to_script(payload=True)),
+            "python": ("schedule.py", schedule.to_python),
+        }[what]
+        self._workbench.send({"name": name, "text": write()})
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        svgs = [self._loop_nest.svg, self._tiles.svg]
+        bundle = with_picture(super()._repr_mimebundle_(**options), svgs, "Explorer")
+        steps = "".join(f"<li><code>{html.escape(str(step))}</code></li>" for step in self.schedule.history)
+        bundle["text/html"] = f"<ol>{steps}</ol>{bundle['text/html']}"
+        return bundle
+
+
+def _is_target(op: Op) -> bool:
+    return isinstance(op, Tileable | Loop) or op.isolated
+
+
+def _step_key(schedule: Schedule) -> str:
+    return str(id(schedule.module))

@@ -1,0 +1,137 @@
+"""The steps that apply to an op, as forms; and filled-in forms as calls. Both come from the steps' declarations."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import functools
+import inspect
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+from tiler import Handle, Schedule, TilerError, TransformError, parse
+from tiler.ir import Loop, Op, Tileable
+from tiler.schedule.declare import DECLARATIONS, Declaration
+from tiler.schedule.records import Call
+from tiler.schedule.run import Run
+from tiler.transforms.loop_nest import FORMS
+
+_FIRST = ("tile_to_for", "tile_to_forall", "interchange")
+
+
+def offers(op: Op, others: list[tuple[str, str]]) -> list[dict[str, Any]]:
+    """`others` holds a label and a key for each op that a second handle could point at."""
+    fitting = [each for each in DECLARATIONS.values() if each.changes and _applies(each, op)]
+    fitting.sort(key=lambda each: ((*_FIRST, each.name).index(each.name), _target_kind(each) is Op, each.name))
+    return [
+        {
+            "name": each.name,
+            "help": " ".join((inspect.getdoc(each.function) or "").partition("\n\n")[0].replace("`", "").split()),
+            "fields": [_field(parameter, op, others) for parameter in _parameters(each)[1:]],
+        }
+        for each in fitting
+    ]
+
+
+def apply(schedule: Schedule, op: Op, name: str, entries: Mapping[str, Any]) -> Schedule:
+    """Run a step on `op`. An entry that was left empty keeps its default."""
+    arguments = {}
+    for parameter in _parameters(DECLARATIONS[name])[1:]:
+        entry, kind = entries.get(parameter.name, ""), _kind(parameter, op)
+        if kind == "sizes":
+            value = {loop: _literal(text) for loop, text in zip(_loop_names(op), entry) if text.strip()} or None
+        elif kind == "op":
+            value = handle_to(schedule, schedule._ops_by_id[int(entry[2:])]) if entry else None
+        elif kind == "flag":
+            value = bool(entry)
+        else:
+            value = _literal(entry) if entry.strip() else None
+            takes_list = any(word in str(parameter.annotation) for word in ("Sequence", "Order", "Processors", "Sizes"))
+            value = [value] if takes_list and isinstance(value, str | int | float) else value
+        if value is not None and value != parameter.default:
+            arguments[parameter.name] = value
+    return getattr(schedule, name)(handle_to(schedule, op), **arguments)
+
+
+def handle_to(schedule: Schedule, op: Op) -> Handle:
+    """The handle that a person would write: a result of the last step if there is one, else a match."""
+    for made in schedule._results.values():
+        for handle in made if isinstance(made, tuple) else (made,):
+            if handle._kind == "op" and handle._items == (op.id,):
+                return handle
+    matched = schedule.match(op.name)
+    if op.id not in matched._items:
+        raise TransformError(f"no step can be applied to this {op.name}.\n  Select an op of the program.")
+    return matched if len(matched) == 1 else matched[matched._items.index(op.id)]
+
+
+class _KindFound(Exception):
+    pass
+
+
+class _Probe(Run):
+    """Stops a step where it first asks for the ops behind a handle, to learn what kind it wants."""
+
+    def ops(self, target: Any, kind: Any = Op, what: str = "") -> NoReturn:
+        raise _KindFound(kind)
+
+
+@functools.cache
+def _target_kind(declaration: Declaration) -> Any:
+    schedule = Schedule(parse("func.func @f() { return }"))
+    target, *others = _parameters(declaration)
+    required = {parameter.name: 1 for parameter in others if parameter.default is parameter.empty}
+    probe = _Probe(schedule, Call(declaration.name, {}, declaration.op_class, {}), changes=True)
+    try:
+        declaration.function(probe, **{target.name: schedule.match("func.func")}, **required)
+    except _KindFound as found:
+        return found.args[0]
+    except TilerError:
+        pass
+    return Op
+
+
+def _applies(declaration: Declaration, op: Op) -> bool:
+    parameters = _parameters(declaration)
+    if not parameters or "Target" not in str(parameters[0].annotation):
+        return False
+    kind = _target_kind(declaration)
+    # A step that by default works on every function cleans up what is inside its target.
+    return op.isolated if kind is Op and parameters[0].default is None else isinstance(op, kind)
+
+
+def _parameters(declaration: Declaration) -> list[inspect.Parameter]:
+    return list(declaration.signature.parameters.values())[1:]
+
+
+def _loop_names(op: Op) -> tuple[str, ...]:
+    return op.loop_names if isinstance(op, Tileable | Loop) else ()
+
+
+def _kind(parameter: inspect.Parameter, op: Op) -> str:
+    annotation = str(parameter.annotation)
+    if "Sizes" in annotation and isinstance(op, Tileable):
+        return "sizes"
+    if annotation.startswith(("Target", "Handle")):
+        return "op"
+    if annotation == "bool":
+        return "flag"
+    return "menu" if isinstance(parameter.default, str) and parameter.default in FORMS else "text"
+
+
+def _field(parameter: inspect.Parameter, op: Op, others: list[tuple[str, str]]) -> dict[str, Any]:
+    kind, default = _kind(parameter, op), parameter.default
+    choices = {"sizes": _loop_names(op), "op": [("", ""), *others], "menu": [(form, form) for form in FORMS]}
+    hint = "required" if default is parameter.empty else "" if default in ((), None) else str(default)
+    if "Order" in str(parameter.annotation):
+        hint = ", ".join(_loop_names(op))
+    initial = default if kind in ("flag", "menu") else ""
+    return {"name": parameter.name, "kind": kind, "initial": initial, "choices": choices.get(kind, ()), "hint": hint}
+
+
+def _literal(text: str) -> Any:
+    """A Python literal. Names need no quotes, and a list needs no brackets."""
+    with contextlib.suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        return ast.literal_eval(text.strip())
+    words = text.strip("[]() ").replace(",", " ").split()
+    return text.strip("[](), ") if len(words) < 2 else [_literal(word) for word in words]
