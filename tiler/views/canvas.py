@@ -31,6 +31,10 @@ class Rect(NamedTuple):
         wider, taller = max(size - self.width, 0) / 2, max(size - self.height, 0) / 2
         return Rect(self.left - wider, self.top - taller, self.right + wider, self.bottom + taller)
 
+    def overlap(self, other: Rect) -> Rect | None:
+        shared = Rect(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
+        return shared if shared.width > 0 and shared.height > 0 else None
+
     def hatching(self, spacing: float, rising: bool = True) -> Iterator[Segment]:
         """Diagonal lines that fill it."""
         for number in range(1, int((self.width + self.height) / spacing) + 1):
@@ -44,7 +48,7 @@ class Rect(NamedTuple):
 def text_width(text: str, size: float, face: str = PROSE) -> float:
     """A little more than any font takes."""
     wide = sum(letter in "MWmw%@" or letter >= "\u2e80" for letter in text)
-    return (len(clip(text)) * (0.61 if face == CODE else 0.55) + wide * 0.45) * size
+    return (len(clip(text, 140)) * (0.61 if face == CODE else 0.55) + wide * 0.45) * size
 
 
 class Canvas:
@@ -63,9 +67,11 @@ class Canvas:
         self, x: float, y: float, text: str, size: float = 10, color: str = INK, face: str = PROSE, align: str = "left"
     ) -> None:
         """`y` is the middle of the line, and `x` its left end, right end or centre."""
-        width = text_width(text, size, face) * 1.1
+        width = text_width(text, size, face) * (1.1 if face in (CODE, PROSE) else 1.4)
         left = x - {"left": 0, "centre": width / 2, "right": width}[align]
-        label = clip(text).replace("\\", "\\\\").replace("&", "&amp;") + {"left": "\\l", "right": "\\r"}.get(align, "")
+        label = clip(text, 140).replace("\\", "\\\\").replace("&", "&amp;") + {"left": "\\l", "right": "\\r"}.get(
+            align, ""
+        )
         font = {"fontsize": str(size), "fontcolor": color, "fontname": face}
         self._node(Rect(left, y, left + width, y), label=graphviz.nohtml(label), shape="plaintext", **font)
 

@@ -10,6 +10,7 @@ from tiler.dialects.func import Call, FunctionLike
 from tiler.dialects.linalg.relayout import Relayout
 from tiler.dialects.linalg.structured import Structured
 from tiler.dialects.slices import Slice
+from tiler.dialects.tensor.pad import Pad
 from tiler.ir import (
     I1,
     INDEX,
@@ -169,9 +170,10 @@ def verb(tile: OperandTile) -> str:
 def remarks(scene: Scene, op: Tileable) -> list[str]:
     """What the op is for: fusion, a halo, padding, a remainder, partial results."""
     found = []
-    if op.name == "tensor.pad":
-        low, high = (scene.amounts(map(bounds.expr_of, getattr(op, side))) for side in ("low", "high"))
-        found.append(f"border: {low} before, {high} after")
+    if isinstance(op, Pad):
+        low, high = (scene.amounts(map(bounds.expr_of, side)) for side in (op.low, op.high))
+        amounts = f"border: {low} before, {high} after"
+        found.append("the border varies from tile to tile" if "varying" in amounts else amounts)
     if isinstance(op, Relayout):
         found.append(f"in blocks of {scene.shape(map(bounds.expr_of, op.inner_tiles))}")
     if op.enclosing(Loop) and (consumer := _consumer(op)):
@@ -183,9 +185,9 @@ def remarks(scene: Scene, op: Tileable) -> list[str]:
     step = scene.step_of(op)
     if step is not None and "peel" in step.name and op.made_from in scene.schedule._ops_by_id:
         found.append("peeled remainder")
-    if step is not None and "reduction" in step.name and isinstance(op, Structured) and op.inputs:
-        is_merge = all(value.op and value.op.made_by == op.made_by for value in op.inputs) and not op.enclosing(Loop)
-        found.append("merges the partial results" if is_merge and _follows_partial(op) else "computes partial results")
+    partial = {tile.writes for tile in scene.tiles_of(op) if _holds_partial_results(scene, tile.array)}
+    if partial and scene.tiles_of(op)[1:]:
+        found.append("computes partial results" if True in partial else "merges the partial results")
     return found
 
 
@@ -208,6 +210,9 @@ def statement(scene: Scene, op: Op) -> str:
     if len(tiles) == 1 and "indices" in op.fields:
         element = f"{scene.array_name(tiles[0])}[{_subscripts(scene, tiles[0].offsets, tiles[0].sizes)}]"
         return f"{element} = {value_name(op.operands[0])}" if tiles[0].writes else f"{results} = {element}"
+    if len(tiles) == 2 and op.name.endswith((".copy", ".materialize_in_destination")):
+        source, target = sorted(tiles, key=lambda tile: tile.writes)
+        return f"copy {scene.array_name(source)} to {scene.array_name(target)}"
     if op.constant_value is not None:
         return f"{results} = {op.constant_value}"
     if len(op.results) == 1 and op.result.type == INDEX and (expr := op.index_expr(op.result)) is not None:
@@ -259,5 +264,8 @@ def _consumer(op: Op) -> Structured | None:
     return None
 
 
-def _follows_partial(op: Structured) -> bool:
-    return any(isinstance(value.op, Loop | Structured) for value in op.inputs)
+def _holds_partial_results(scene: Scene, array: Value) -> bool:
+    """A reduction step makes one new array, for these."""
+    maker = array.op
+    step = scene.step_of(maker) if maker and maker.name in ("tensor.empty", "bufferization.alloc_tensor") else None
+    return step is not None and "reduction" in step.name

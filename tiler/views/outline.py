@@ -160,9 +160,8 @@ class Outline:
             color = MUTED if self.details and captions.is_plumbing(self.scene, op) else style.INK
             code = span(f"{mark[:2]}{text}", _MARKED[mark].line if mark else color, 10, CODE)
             aside = span(f"  {aside}{', masked' * bool(inner)}", MUTED, 10) if aside else ""
-            lines.append(
-                f'<tr><td align="left" bgcolor="{fill}"{_identity(self.scene, op)}>{code}</td><td align="right">{aside}</td></tr>'
-            )
+            cell = f'<td align="left" bgcolor="{fill}"{_identity(self.scene, op)}>{code}</td>'
+            lines.append(f'<tr>{cell}<td align="right">{aside}</td></tr>')
         self.left -= len(lines) // 3
         rows = [_row(f'<table border="0" cellspacing="0" cellpadding="1">{"".join(lines)}</table>')]
         if len(ops) > room:
@@ -202,6 +201,6 @@ def _row(content: str) -> str:
 def _grid(lines: Sequence[Sequence[str]]) -> str:
     rows = []
     for *cells, last in lines:
-        left = "".join(f'<td align="left">{cell}</td><td width="8"></td>' for cell in cells)
+        left = "".join(f'<td align="left">{cell}</td><td width="14"></td>' for cell in cells)
         rows.append(f'<tr>{left}<td align="right">{last}</td></tr>')
     return f'<table border="0" cellspacing="0" cellpadding="0">{"".join(rows)}</table>'

@@ -11,6 +11,7 @@ import graphviz
 from tiler.analysis.iterations import Point
 from tiler.analysis.operand_tiles import Span
 from tiler.dialects.linalg.relayout import Relayout
+from tiler.dialects.tensor.pad import Pad
 from tiler.ir import Loop, Value, bounds
 from tiler.views import style
 from tiler.views.canvas import Canvas, Rect, Segment, text_width
@@ -72,12 +73,12 @@ class GridPainter:
         canvas.rect(frame.rect, style.CARD)
         for axis in axes:
             self._bands(frame, axis)
-        self._border(frame)
+        data = self._border(frame)
         for level in range(panel.first_level, panel.last_level) if panel.marks else ():
             look = (style.ORANGE_TINT, style.ORANGE) if panel.tiling.tile.writes else (style.BLUE_TINT, style.BLUE)
             canvas.rect(frame.area(panel.box(panel.tiling, level)), *look, 1.8)
             self.legend["outer tile"] = None
-        self._marks(frame)
+        self._marks(frame, data)
         for axis in axes:
             drawn: set[int] = set()
             for depth, cut in enumerate(panel.cuts[axis]):
@@ -125,10 +126,11 @@ class GridPainter:
             self.canvas.lines(frame.boundaries(axis, starts), style.PURPLE, 0.8, "dashed")
             self.legend["packed block"] = None
 
-    def _border(self, frame: Frame) -> None:
+    def _border(self, frame: Frame) -> Rect:
+        """Cross-hatch the padding, if the array has any. Returns where its data lies."""
         data = self._data_box(frame.panel)
-        if data is None:
-            return
+        if data is None or data == frame.panel.window:
+            return frame.rect
         whole, inner = frame.rect, frame.area(data)
         parts = [
             whole._replace(bottom=inner.top),
@@ -138,19 +140,22 @@ class GridPainter:
         ]
         parts = [part for part in parts if part.width > 0 and part.height > 0]
         crosses = (line for part in parts for rising in (True, False) for line in part.hatching(6, rising))
+        for part in parts:
+            self.canvas.rect(part, style.GREEN_TINT)
         self.canvas.lines(crosses, style.GREEN, 0.35)
         self.canvas.rect(inner, line=style.GREEN, style="dashed")
         self.legend["padding"] = None
+        return inner
 
     def _data_box(self, panel: Panel) -> list[Span] | None:
         """Where the data lies in an array that a pad writes."""
         evaluator = self.scene.evaluator
-        pad = next((tile.op for tile in self.tour.writers(panel.array) if tile.op.name == "tensor.pad"), None)
+        pad = next((tile.op for tile in self.tour.writers(panel.array) if isinstance(tile.op, Pad)), None)
         if pad is None:
             return None
         source, target = self.scene.tiles_of(pad)[0], self.scene.tiles_of(pad)[-1]
         box = list(panel.window)
-        for low, inner, outer in zip(pad.low, source.axes, target.axes):  # type: ignore[attr-defined]
+        for low, inner, outer in zip(pad.low, source.axes, target.axes):
             start = target.offsets[outer] + bounds.resolve(low)
             free = evaluator.variables([target.offsets[outer]])
             spans = []
@@ -160,25 +165,30 @@ class GridPainter:
             box[outer] = (min(spans)[0], max(spans)[1]) if spans else (0, 0)
         return box
 
-    def _marks(self, frame: Frame) -> None:
+    def _marks(self, frame: Frame, data: Rect) -> None:
         panel = frame.panel
-        boxes = {(mark.tile.writes, tuple(panel.box(mark))): mark for mark in panel.marks}
-        for (writes, box), mark in sorted(boxes.items(), key=lambda item: item[0]):
+        for mark in sorted(panel.marks, key=lambda mark: mark.tile.writes):
+            writes, box = mark.tile.writes, panel.box(mark)
             if all(max(low, start) < min(high, end) for (low, high), (start, end) in zip(box, panel.window)):
+                kind, area = "written" if writes else "read", frame.area(box)
+                self.legend[kind] = None
+                if data == frame.rect:
+                    self.swatch(kind, area.at_least(3))
+                elif part := area.overlap(data):  # the padding keeps its own pattern
+                    self.swatch(kind, part)
                 key = f"tile{len(self.canvas.graph.body)}_op{mark.tile.op.id}"
-                self.swatch("written" if writes else "read", frame.area(box).at_least(3), id=key)
-                self.legend["written" if writes else "read"] = None
+                self.canvas.rect(area.at_least(3), line=style.ORANGE if writes else style.BLUE, pen=1.6, id=key)
 
-    def swatch(self, kind: str, rect: Rect, **extra: str) -> None:
+    def swatch(self, kind: str, rect: Rect) -> None:
         canvas = self.canvas
         if kind == "read":
-            canvas.rect(rect, style.BLUE_FILL, style.BLUE, 1.6, **extra)
+            canvas.rect(rect, style.BLUE_FILL, style.BLUE, 1)
         elif kind == "written":
-            canvas.rect(rect, style.ORANGE_FILL, style.ORANGE, 1.6, **extra)
+            canvas.rect(rect, style.ORANGE_FILL, style.ORANGE, 1)
             canvas.lines(rect.hatching(6), style.ORANGE, 0.5)
         elif kind == "padding":
             canvas.lines([*rect.hatching(6), *rect.hatching(6, rising=False)], style.GREEN, 0.35)
-            canvas.rect(rect, line=style.GREEN, style="dashed")
+            canvas.rect(rect, style.GREEN_TINT, style.GREEN, 0.6)
         elif kind.startswith("halo"):
             canvas.rect(rect, style.PURPLE_TINT, style.RULE, 0.6)
             canvas.lines([_midline(rect, True)], style.PURPLE, 0.8, "dotted")
@@ -238,12 +248,15 @@ class GridPainter:
             point = panel.point | {variable: value for _, at in cell for variable, value in at.items()}
             label = ",".join(str(self._rank(variable, point)) for variable in owners)
             area = frame.area({axis: span for axis, (span, _) in zip(axes, cell)})
-            if area.width >= text_width(label, 8) and area.height >= 9:
+            size = min(9, round(area.width / text_width(label, 1), 1), int(area.height))
+            if size >= 5:
                 fits = True
-                self.canvas.text(area.left + area.width / 2, area.top + area.height / 2, label, 8, align="centre")
+                self.canvas.text(area.left + area.width / 2, area.top + area.height / 2, label, size, align="centre")
         names = ", ".join(f"{_processor(variable)} = {self._rank(variable, panel.point)}" for variable in owners)
-        numbering = f"Tiles are numbered by their owner: {', '.join(str(_processor(each)) for each in owners)}. "
-        self.notes[numbering * fits + f"This one runs on {names}."] = None
+        if fits:
+            self.notes[f"Tiles are numbered by their owner: {', '.join(str(_processor(v)) for v in owners)}."] = None
+        if panel.marks:
+            self.notes[f"This iteration runs on {names}."] = None
 
     def _rank(self, variable: Value, point: Point) -> int:
         iterations = self.scene.evaluator.iterations(variable, point)

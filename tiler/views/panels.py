@@ -134,7 +134,7 @@ class Tour:
         evaluator, sizes = self.scene.evaluator, self.sizes(array)
         here = [tile for tile in self.tiles_at(stop) if tile.array is array] if stop else []
         candidates = map(self.tiling, (here or self._tiles[array])[:_MAX_MARKS])
-        tiling = max(candidates, key=lambda each: (sum(map(len, each.levels)), each.tile.writes))
+        tiling = max(candidates, key=lambda each: (sum(map(len, each.movers)), each.tile.writes))
         marks = [self.tiling(tile) for tile in running if tile.array is array][:_MAX_MARKS]
         window = []
         for axis, size in enumerate(sizes):

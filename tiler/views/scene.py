@@ -113,6 +113,8 @@ class Scene:
                 words = [str(max(values)), str(values[-1]), str(min(values))]
             for column, word in zip((usual, last, least), words):
                 column.append(word)
+        if set(usual) == {"varying"}:
+            return "of varying size"
         full, final, smallest = ((" × " if is_open else "×").join(column) for column in (usual, last, least))
         text = full + f", last {final}" * (final != full) + f", smallest {smallest}" * (smallest != final)
         return text or "scalar"

@@ -68,7 +68,7 @@ class TilesPicture:
             frame = Frame(panel, Rect(0, 0, 0, 0), rows, columns)
             height, length = (ruler.length for ruler in frame.rulers)
             strips = [panel.rulers[axis].length for axis in panel.axes[2:]]
-            words = max(text_width(line, 10) for line in self._titles(panel))
+            words = max(map(text_width, self._titles(panel), (12, 9.5)))
             needed = margin + max(length + 8, words, self._longest_caption(panel), *strips)
             if x and x + needed > self.width:
                 x, y = 0, bottom
@@ -84,7 +84,9 @@ class TilesPicture:
             title = f"inside {name}[{_spell(panel.window)}]"
         else:
             title = f"{name}  {scene.shape(self.tour.sizes(panel.array)).partition(', last')[0]}"
-        if not tiling.levels[0]:
+        if sum(high - low > 1 for low, high in panel.window) > 2:
+            title += f", axes {panel.axes[0]} and {panel.axes[1]}"
+        if not any(tiling.movers):
             return title, "temporary" if panel.array.op and panel.array.op.enclosing(Loop) else ""
         shapes = []
         for level in range(panel.first_level, panel.last_level + 1):
@@ -114,13 +116,11 @@ class TilesPicture:
             canvas.text(strip.left, y + 10, axis_name(panel, axis), 9, MUTED)
             self._painter.paint(Frame(panel, strip, None, axis))
             y = strip.bottom
-        boxes = [(mark, panel.box(mark)) for mark in panel.marks]
-        uses = {
-            (captions.verb(mark.tile), _spell(box)): mark.tile.writes
-            for mark, box in boxes
-            if all(low < high for low, high in box)
-        }
-        lines = [(f"{verb} [{box}]", style.ORANGE if writes else style.BLUE) for (verb, box), writes in uses.items()]
+        uses: dict[tuple[bool, str], str] = {}
+        for mark in panel.marks:
+            if all(low < high for low, high in panel.box(mark)):
+                uses.setdefault((mark.tile.writes, _spell(panel.box(mark))), captions.verb(mark.tile))
+        lines = [(f"{verb} [{box}]", style.ORANGE if writes else style.BLUE) for (writes, box), verb in uses.items()]
         if len(lines) > 3:
             lines[2:] = [(f"and {len(lines) - 2} more", MUTED)]
         for number, (text, color) in enumerate(lines):

@@ -42,9 +42,8 @@ class Explorer(ipywidgets.VBox):
         self._timeline, self._listing, self._workbench = Timeline(), Listing(), Workbench()
         self._loop_nest, self._tiles, self._diff = LoopNest(self._given), Tiles(self._given), Diff(self._given)
         self._selected: Op | None = None
-        rows = [(self._loop_nest, self._tiles), (self._listing, self._diff)]
-        boxes = [ipywidgets.HBox(row).add_class("tiler-row") for row in rows]
-        super().__init__([self._timeline, self._workbench, *boxes])
+        pictures = ipywidgets.HBox([self._loop_nest, self._tiles]).add_class("tiler-row")
+        super().__init__([self._timeline, self._workbench, pictures, self._listing, self._diff])
         self.add_class("tiler-stack")
         for view in (self._loop_nest, self._tiles, self._diff):
             view._on_pick = self._select
@@ -59,7 +58,7 @@ class Explorer(ipywidgets.VBox):
 
     @property
     def python(self) -> str:
-        """The steps from the explorer's first argument, `s`, to the schedule on show, which it assigns to `schedule`."""
+        """Code that takes the explorer's first argument, `s`, to the schedule on show, `schedule`."""
         current, given = self.schedule, self._given
         if current._origin is not given._origin:
             return current.to_python()

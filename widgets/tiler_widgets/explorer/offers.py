@@ -80,10 +80,15 @@ class _Probe(Run):
 def _target_kind(declaration: Declaration) -> Any:
     schedule = Schedule(parse("func.func @f() { return }"))
     target, *others = _parameters(declaration)
-    required = {parameter.name: 1 for parameter in others if parameter.default is parameter.empty}
+    handle = schedule.match("func.func")
+    arguments: dict[str, Any] = {target.name: handle}
+    arguments |= {each.name: 2 for each in others if each.default is each.empty}
+    arguments |= {each.name: handle for each in others if each.annotation == "Target"}
+    sizes = [each.name for each in others if "Sizes" in str(each.annotation)]
+    arguments |= dict.fromkeys(sizes[:1], [2])
     probe = _Probe(schedule, Call(declaration.name, {}, declaration.op_class, {}), changes=True)
     try:
-        declaration.function(probe, **{target.name: schedule.match("func.func")}, **required)
+        declaration.function(probe, **arguments)
     except _KindFound as found:
         return found.args[0]
     except TilerError:

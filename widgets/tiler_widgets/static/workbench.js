@@ -64,6 +64,11 @@ function render({ model, el }) {
     apply.disabled = steps.disabled = !step;
   }
 
+  form.onkeydown = (event) => {
+    if (event.key !== "Enter" || event.target.tagName !== "INPUT") return;
+    event.preventDefault();
+    apply.click(); // JupyterLab would swallow the implicit submission
+  };
   form.onsubmit = (event) => {
     event.preventDefault();
     model.send({ apply: steps.value, entries: Object.fromEntries(readers.map(([name, read]) => [name, read()])) });
