@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tiler.dialects.transform.base import TransformOp
+from tiler.dialects.transform.cleanup import PREFIX, PatternsOp
 from tiler.dialects.transform.tiling import parse_scalable_sizes, print_scalable_sizes
 from tiler.ir import I32, Value, kinds
 from tiler.ir.fields import attribute, flag, mixed, operand, optional_attribute, result
@@ -81,26 +82,26 @@ class HoistLoopInvariantSubsets(TransformOp, name="transform.loop.hoist_loop_inv
 CONTRACTION_STRATEGIES = ("dot", "llvmintr", "outerproduct", "parallelarith")
 
 
-class VectorPatterns(TransformOp):
-    format = "attr-dict"
-
-
-class LowerContraction(VectorPatterns, name="transform.apply_patterns.vector.lower_contraction"):
+class LowerContraction(PatternsOp, name=PREFIX + "vector.lower_contraction"):
     lowering_strategy = attribute(kinds.integer_enum(CONTRACTION_STRATEGIES, I32), "outerproduct")
     format = "{{lowering_strategy = $lowering_strategy}} attr-dict"
 
 
-class LowerOuterProduct(VectorPatterns, name="transform.apply_patterns.vector.lower_outerproduct"):
+class LowerOuterProduct(PatternsOp, name=PREFIX + "vector.lower_outerproduct"):
     pass
 
 
-class ReductionToContract(VectorPatterns, name="transform.apply_patterns.vector.reduction_to_contract"):
+class ReductionToContract(PatternsOp, name=PREFIX + "vector.reduction_to_contract"):
     pass
 
 
-class TransferPermutation(VectorPatterns, name="transform.apply_patterns.vector.transfer_permutation_patterns"):
+class TransferPermutation(PatternsOp, name=PREFIX + "vector.transfer_permutation_patterns"):
     pass
 
 
-class LowerMaskedTransfers(VectorPatterns, name="transform.apply_patterns.vector.lower_masked_transfers"):
+class LowerMaskedTransfers(PatternsOp, name=PREFIX + "vector.lower_masked_transfers"):
+    pass
+
+
+class FoldSlicesIntoTransfers(PatternsOp, name=PREFIX + "tensor.fold_tensor_subset_ops_into_vector_transfers"):
     pass

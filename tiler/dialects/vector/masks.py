@@ -33,8 +33,12 @@ class Maskable(Op):
         return self.masker or self
 
     @property
-    def active_mask(self) -> Value | None:
+    def outer_mask(self) -> Value | None:
         return self.masker.mask if self.masker else None
+
+    @property
+    def active_mask(self) -> Value | None:
+        return self.outer_mask
 
     def active_lanes(self, machine: Machine) -> np.ndarray | None:
         mask = self.active_mask
@@ -176,6 +180,15 @@ def is_all_true(mask: Value) -> bool:
         return all(bounds.at_most(lanes, limit) for lanes, limit in zip(shape_of(mask) or (1,), mask.op.limits))
     lanes = constant_lanes(mask)
     return lanes is not None and bool(lanes.flat[0] if not any(lanes.strides) else lanes.all())
+
+
+def same_mask(first: Value | None, second: Value | None) -> bool:
+    """Whether two masks, where None is no mask, are certainly equal."""
+    if first is None or second is None or first is second:
+        return first is second
+    if first.type != second.type or not (isinstance(first.op, PrefixMask) and isinstance(second.op, PrefixMask)):
+        return False
+    return all(map(bounds.equal, first.op.limits, second.op.limits))
 
 
 def require_mask(op: Op, mask: Value, wanted: Type) -> None:

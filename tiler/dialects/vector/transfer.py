@@ -71,11 +71,30 @@ class Transfer(Maskable):
     @property
     def is_whole(self) -> bool:
         """Whether every lane is certain to be accessed."""
-        return self.active_mask is None and all(ok or axis is None for ok, axis in zip(self.in_bounds, self.axes))
+        return self.active_mask is None and self.stays_inside
+
+    @property
+    def stays_inside(self) -> bool:
+        """Whether no active lane relies on the end of the array to be padded or dropped."""
+        return self.moves_scalars and all(ok or axis is None for ok, axis in zip(self.in_bounds, self.axes))
+
+    @property
+    def moves_scalars(self) -> bool:
+        """Whether each lane is one element of the array."""
+        return bool(self.vector.type.element_type == self.base.type.element_type)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it moves scalars, with at most one mask and no passthru."""
+        return self.moves_scalars and not (self.masker and (self.mask or self.masker.passthru))
+
+    def fits(self, axis: int) -> bool:
+        """Whether all its lanes certainly end within this axis of the array."""
+        return bounds.at_most(bounds.expr_of(self.indices[axis]) + self.extents[axis], bounds.size_of(self.base, axis))
 
     @property
     def active_mask(self) -> Value | None:
-        return self.mask or super().active_mask
+        return self.mask or self.outer_mask
 
     @property
     def expected_mask(self) -> VectorType:
@@ -114,8 +133,8 @@ class Transfer(Maskable):
             require_mask(self, self.mask, self.expected_mask)
 
     def window(self, machine: Machine, array: np.ndarray) -> Window:
-        if self.vector.type.element_type != self.base.type.element_type:
-            raise UnsupportedError(f"tiler cannot run a {self.name} that changes the element type")
+        if not self.moves_scalars:
+            raise UnsupportedError(f"tiler cannot run a {self.name} whose lanes are not elements of its array")
         lenient = [axis for axis, ok in zip(self.axes, self.in_bounds) if axis is not None and not ok]
         mask = self.active_lanes(machine)
         if self.mask is not None and self.masker is not None:
@@ -242,6 +261,8 @@ def same_lanes(first: Transfer, second: Transfer) -> bool:
     """Whether each lane of the two certainly has the same position in its array."""
     return (
         first.vector.type == second.vector.type
+        and first.moves_scalars
+        and second.moves_scalars
         and first.permutation_map == second.permutation_map
         and all(a is b or bounds.equal(a, b) for a, b in zip(first.indices, second.indices))
     )
@@ -249,8 +270,12 @@ def same_lanes(first: Transfer, second: Transfer) -> bool:
 
 def are_disjoint(first: Transfer, second: Transfer) -> bool:
     """Whether two transfers on one array certainly share no element."""
+    return first.moves_scalars and second.moves_scalars and are_apart(first.box, second.box)
+
+
+def are_apart(first: Box, second: Box) -> bool:
     return any(
         bounds.at_most(low + size, high)
-        for one, other in itertools.permutations((first.box, second.box))
+        for one, other in itertools.permutations((first, second))
         for low, size, high in zip(one.offsets, one.sizes, other.offsets)
     )

@@ -1,0 +1,125 @@
+"""Copying the tiles that an op works on into small, dense buffers of their own."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from tiler.analysis.accesses import accesses_of_structured
+from tiler.analysis.buffers import is_buffer
+from tiler.analysis.dependences import Point, before, find_conflict
+from tiler.analysis.padding import judge_padding
+from tiler.dialects.indices import indices
+from tiler.dialects.linalg.pointwise import Copy, Fill
+from tiler.dialects.linalg.structured import Structured
+from tiler.dialects.memref.allocation import Alloc, Alloca, Dealloc
+from tiler.dialects.memref.views import Subview
+from tiler.dialects.parts import derived_name, take_part
+from tiler.dialects.slices import static_shape
+from tiler.dialects.vector import build
+from tiler.errors import TransformError
+from tiler.ir import Attribute, Box, Dim, Expr, FloatType, IntegerType, MemRefType, Rewriter, Value, bounds, scalar_attr
+from tiler.transforms.context import Context
+
+
+@dataclass(frozen=True)
+class Storage:
+    """What kind of buffers to allocate."""
+
+    exact_size: bool = False  # otherwise as large as the largest tile
+    on_stack: bool = False
+    space: Attribute | None = None
+    alignment: int | None = None
+
+
+def promote(context: Context, op: Structured, chosen: Collection[int], full: Collection[int], storage: Storage) -> None:
+    """Promote those of the `chosen` operands that are subviews. Those in `full` are filled up with zeros."""
+    numbers = [number for number in sorted(chosen) if isinstance(op.operands[number].op, Subview)]
+    if not numbers:
+        cause = "none of those operands is a memref.subview" if op.on_buffers else "it works on tensors, not buffers"
+        remedy = "Tile it first." if op.on_buffers else "Use pad or pack on tensors, or one_shot_bufferize first."
+        raise TransformError(f"cannot promote the operands of {op.name}: {cause}.\n  {remedy}")
+    _check_sharing(context, op, numbers)
+    capacities = {number: _capacity(op.operands[number], storage) for number in numbers}
+    filled = [n for n in numbers if n in full and isinstance(op.operands[n].shaped.element, FloatType | IntegerType)]
+    harm = _harm_of_padding(op, {number: capacities[number] for number in filled})
+    if harm:
+        context.note(f"{op.name} works on partial tiles, not full ones: {harm}")
+    ahead, behind, operands = context.rewriter.before(op), context.rewriter.after(op), list(op.operands)
+    for number in numbers:
+        tile = op.operands[number]
+        buffer = part = _allocate(ahead, tile, capacities[number], storage)
+        if capacities[number] != bounds.sizes_of(tile):
+            part = take_part(ahead, buffer, Box((Expr.of(0),) * tile.rank, bounds.sizes_of(tile)))
+        if number in filled:
+            ahead.insert(Fill(inputs=[build.splat(ahead, 0, tile.shaped.element)], outputs=[buffer]))
+        ahead.insert(Copy(inputs=[tile], outputs=[part]))
+        if number >= len(op.inputs):
+            behind.insert(Copy(inputs=[part], outputs=[tile]))
+        if not storage.on_stack:
+            behind.insert(Dealloc(memref=buffer))
+        operands[number] = buffer if number in filled and not harm else part
+    ahead.set_operands(op, operands)
+
+
+def _capacity(tile: Value, storage: Storage) -> tuple[Expr, ...]:
+    sizes = bounds.sizes_of(tile)
+    largest = [size.value if storage.exact_size else bounds.upper_bound(size) for size in sizes]
+    return tuple(size if most is None else Expr.of(max(most, 0)) for size, most in zip(sizes, largest))
+
+
+def _allocate(rewriter: Rewriter, tile: Value, capacity: Sequence[Expr], storage: Storage) -> Value:
+    sizes = indices(rewriter, capacity)
+    allocation = (Alloca if storage.on_stack else Alloc)(
+        sizes=[size for size in sizes if isinstance(size, Value)],
+        alignment=storage.alignment,
+        output=MemRefType(static_shape(sizes), tile.shaped.element, space=storage.space),
+    )
+    return rewriter.value(allocation, derived_name(tile, "local"))
+
+
+def _harm_of_padding(op: Structured, capacities: Mapping[int, Sequence[Expr]]) -> str | None:
+    """Why the op may not run on these operands at their full sizes, if it may not."""
+    grown: dict[int, Expr] = {}
+    for number, capacity in capacities.items():
+        for loop, size, room in zip(op.indexing_maps[number].positions, bounds.sizes_of(op.operands[number]), capacity):
+            if loop is not None and not bounds.equal(size, room):
+                grown[loop] = room
+    for loop, room in grown.items():
+        name = op.loop_names[loop]
+        for number, indexing in enumerate(op.indexing_maps):
+            axes = [axis for axis, expr in enumerate(indexing.results) if Dim(loop) in expr.leaves()]
+            if any(
+                indexing.positions[at] != loop or number not in capacities or capacities[number][at] != room
+                for at in axes
+            ):
+                return f"{op.operands[number]} would not grow with loop {name}"
+    zeros = [
+        scalar_attr(0, value.type.element_type) if n in capacities else None for n, value in enumerate(op.operands)
+    ]
+    verdict = judge_padding(op, grown, zeros)
+    if verdict.assumes_finite:
+        return "zero times an infinite element is not zero"
+    return None if verdict.harm is None else verdict.harm.cause.rstrip(".")
+
+
+def _check_sharing(context: Context, op: Structured, promoted: Collection[int]) -> None:
+    """A copy does not see later writes to its original, nor the original those to the copy."""
+
+    def anywhere(x: Point, y: Point) -> Iterator[list[Expr]]:
+        yield []
+
+    accesses, variables = accesses_of_structured(op), [Dim(loop) for loop in range(len(op.iterator_types))]
+    # The accesses of the operands come first, in order, and those inside the body after them.
+    owners = [n for n, v in enumerate(op.operands) if n >= len(op.inputs) or (is_buffer(v) and op.body.args[n].users)]
+    copied = [at < len(owners) and owners[at] in promoted for at in range(len(accesses))]
+    for (write, write_is_copied), (other, other_is_copied) in itertools.permutations(zip(accesses, copied), 2):
+        if not (write.write and (write_is_copied or other_is_copied)):
+            continue
+        if conflict := find_conflict([write], variables, anywhere if other.write else before, [op], [other]):
+            context.refuse(
+                f"cannot promote the operands of {op.name}: two of them share memory that it writes.",
+                f"{conflict.describe(op.loop_names)} One of the two would work on a copy, and miss the other.",
+                "Promote only operands that nothing writes, with operands_to_promote.",
+            )

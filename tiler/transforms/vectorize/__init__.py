@@ -1,0 +1,1 @@
+"""Turning ops on tensors and buffers into ops on vectors."""

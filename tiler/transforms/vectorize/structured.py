@@ -1,0 +1,196 @@
+"""A structured op as reads of whole operands, arithmetic on vectors, and writes.
+
+A vector holds neighbouring elements, so a loop that slides a window, or that strides, is unrolled instead.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+from tiler.analysis.accesses import accesses_of_structured
+from tiler.analysis.dependences import before, find_conflict
+from tiler.dialects.linalg.structured import ARRAYS, Structured
+from tiler.dialects.tensor.elements import Extract
+from tiler.dialects.vector import build
+from tiler.dialects.vector.build import Lanes
+from tiler.dialects.vector.compute import MultiReduction
+from tiler.dialects.vector.lanes import kind_of
+from tiler.ir import REDUCTION, Combiner, Dim, Expr, FloatType, IndexType, IntegerType, Op, Value
+from tiler.limits import MAX_UNROLLED
+from tiler.transforms.context import Context
+from tiler.transforms.vectorize.body import VECTORIZABLE, Body, Grid, is_box, loops_in
+from tiler.transforms.vectorize.sizes import NotVectorizable, Request, choose_lanes
+
+_SCALARS = (IntegerType, IndexType, FloatType)
+_Point = Mapping[Dim, int]
+
+
+def vectorize_structured(context: Context, op: Structured, request: Request) -> list[int]:
+    """Replace the op. Returns the lanes along each of its loops."""
+    _check_body(op, request)
+    combiners, lengths = _combiners(op), op.loop_sizes()
+    unrolled = _unrolled_loops(op, lengths, request)
+    sizes = choose_lanes(context, op, op.loop_names, lengths, request)
+    _check_buffers(context, op)
+    if any(each.rounds for each in combiners.values()):
+        context.note_reassociation(op)
+    if request.assume_full:
+        lengths = [Expr.of(size) if length.value is None else length for size, length in zip(sizes, lengths)]
+    loops = [loop for loop in range(len(sizes)) if loop not in unrolled]
+    grid = Grid(context.rewriter.before(op), loops, sizes, lengths)
+    # Every read comes before every write, which is the order that `_check_buffers` judged.
+    totals: dict[tuple[int, tuple[Expr, ...]], Lanes] = {}
+    for point in _points(unrolled, lengths):
+        _run_body(op, grid, point, combiners, totals)
+    arrays = list(op.outputs)
+    for (output, subscripts), lanes in totals.items():
+        arrays[output] = grid.write(lanes, arrays[output], subscripts)
+    grid.rewriter.replace(op, arrays[: len(op.results)])
+    return sizes
+
+
+def _points(loops: Sequence[int], lengths: Sequence[Expr]) -> Iterator[_Point]:
+    for indices in itertools.product(*(range(lengths[loop].constant) for loop in loops)):
+        yield dict(zip(map(Dim, loops), indices))
+
+
+def _run_body(
+    op: Structured,
+    grid: Grid,
+    point: _Point,
+    combiners: Mapping[int, Combiner],
+    totals: dict[tuple[int, tuple[Expr, ...]], Lanes],
+) -> None:
+    """Add the iterations at `point` to `totals`, which has each output's lanes by where they go."""
+    subscripts = [tuple(expr.substitute(point) for expr in each.results) for each in op.indexing_maps]
+    arguments = {}
+    for number, (argument, value) in enumerate(zip(op.body.args, op.operands)):
+        if not isinstance(value.type, ARRAYS):
+            arguments[argument] = Lanes(value)
+        elif argument.users:
+            so_far = totals.get((number - len(op.inputs), subscripts[number]))
+            arguments[argument] = so_far or grid.read(value, subscripts[number])
+    body = Body(op, grid, point, arguments)
+    body.compute(without=combiners.values())
+    for output, yielded in enumerate(op.body.yielded):
+        total = _reduce(op, body, output, combiners[output]) if output in combiners else body[yielded]
+        totals[output, subscripts[len(op.inputs) + output]] = total
+
+
+def _reduce(op: Structured, body: Body, output: int, combiner: Combiner) -> Lanes:
+    grid, accumulator, kind = body.grid, op.accumulator(output), kind_of(combiner)
+    assert accumulator is not None and kind is not None
+    term = next(value for value in combiner.operands if value is not accumulator)
+    kept = tuple(loop for loop in grid.loops if loop in op.output_maps[output].used_dims)
+    reduced = [loop for loop in grid.loops if loop not in kept]
+    total, terms = grid.align(body[accumulator], kept), grid.align(body[term], grid.loops)
+    if not reduced:
+        return Lanes(build.combine(grid.rewriter, kind, total, terms), kept)
+    reduction = MultiReduction(kind=kind, source=terms, acc=total, reduction_dims=map(grid.loops.index, reduced))
+    # Spare lanes of the other loops do no harm: they are never written.
+    mask = grid.mask(grid.loops) if grid.ragged.intersection(reduced) else None
+    return Lanes(build.masked(grid.rewriter, reduction, mask, "total").result, kept)
+
+
+def _check_body(op: Structured, request: Request) -> None:
+    for inner in op.body.ops[:-1]:
+        values = [*inner.results, *inner.operands[isinstance(inner, Extract) :]]
+        if not isinstance(inner, VECTORIZABLE) or not _all_scalar(values):
+            cause = f"its body holds {inner.name}, which has no form that works lane by lane"
+            raise NotVectorizable(op, cause, "Use convert_to_loops for this op.")
+        if isinstance(inner, Extract) and len(inner.indices) != 1 and not request.nd_extract:
+            cause = f"its body reads {inner.source}, of rank {inner.source.rank}, with tensor.extract"
+            raise NotVectorizable(op, cause, "Pass vectorize_nd_extract=True.")
+    if not _all_scalar([*op.body.args, *op.body.yielded]):
+        raise NotVectorizable(op, "its elements are not plain numbers", "Use convert_to_loops for this op.")
+    for value in op.operands:
+        if 0 in value.shape:
+            raise NotVectorizable(
+                op, f"{value} has no elements, and a vector cannot be empty", "Leave this op as it is."
+            )
+
+
+def _all_scalar(values: Sequence[Value]) -> bool:
+    return all(isinstance(value.type, _SCALARS) for value in values)
+
+
+def _combiners(op: Structured) -> dict[int, Combiner]:
+    """For each output that some loop does not index, the op that folds terms into it."""
+    found = {}
+    for output, indexing in enumerate(op.output_maps):
+        if not is_box(indexing.results):
+            cause = f"it writes {op.outputs[output]} through {indexing}, which is no plain box"
+            raise NotVectorizable(op, cause, "Use convert_to_loops for this op.")
+        missing = [name for loop, name in enumerate(op.loop_names) if loop not in indexing.used_dims]
+        if missing:
+            combiner = op.combiner(output)
+            if combiner is None or kind_of(combiner) is None:
+                raise NotVectorizable(
+                    op,
+                    f"iterations {missing[0]}=0 and {missing[0]}=1 update one element of {op.outputs[output]}, "
+                    "and not by a single sum, product, min, max, and, or, or xor",
+                    "Write the update as one such op, or use convert_to_loops.",
+                )
+            found[output] = combiner
+    return found
+
+
+def _unrolled_loops(op: Structured, lengths: Sequence[Expr], request: Request) -> list[int]:
+    """The loops that must be fixed before every operand is a box. Windows go first, then short loops."""
+    names = op.loop_names
+    unrolled: list[int] = []
+
+    def reluctance(loop: int) -> tuple[bool, bool, int]:
+        return lengths[loop].value is None, op.iterator_types[loop] != REDUCTION, lengths[loop].constant
+
+    for value, indexing in zip(op.operands, op.indexing_maps):
+        plain = is_box(indexing.results) and all(each == 0 or each.atom for each in indexing.results)
+        if not plain and not _mlir_takes_convolution(op, lengths):
+            cause = f"it reads {value} through {indexing}, which is neither a permutation nor a 1-D convolution"
+            request.go_past_mlir(op, cause, "In Python, vectorize unrolls such loops; MLIR's scripts cannot.")
+        subscripts = [each.substitute(dict.fromkeys(map(Dim, unrolled), 0)) for each in indexing.results]
+        while not is_box(subscripts):
+            culprit = next(subscripts[n] for n in range(len(subscripts)) if not is_box(subscripts[: n + 1]))
+            loop = min(loops_in(culprit), key=reluctance)
+            if lengths[loop].value is None:
+                cause = f"{value} is read through {indexing}, so {names[loop]} must be unrolled, but its length varies"
+                raise NotVectorizable(op, cause, f"Tile {names[loop]} by 1 first.")
+            unrolled.append(loop)
+            subscripts = [each.substitute({Dim(loop): 0}) for each in subscripts]
+    copies = math.prod(lengths[loop].constant for loop in unrolled)
+    if copies * len(op.body.ops) > MAX_UNROLLED:
+        listed = ", ".join(names[loop] for loop in unrolled)
+        raise NotVectorizable(
+            op, f"unrolling {listed} would make {copies:,} copies of its body", f"Tile {listed} first."
+        )
+    return sorted(unrolled)
+
+
+def _mlir_takes_convolution(op: Structured, lengths: Sequence[Expr]) -> bool:
+    """Whether this is a convolution or pooling along one axis, of static shape but for depthwise channels."""
+    if len(op.inputs) != 2 or len(op.outputs) != 1 or not _has_convolution_name(op):
+        return False
+    dynamic = [loop for loop, length in enumerate(lengths) if length.value is None]
+    channels_only = op.name == "linalg.depthwise_conv_1d_nwc_wc" and dynamic == [op.output_maps[0].positions[-1]]
+    image, window, result = (value.rank for value in op.operands)
+    return (image, result) in ((1, 1), (3, 3)) and window <= 3 and (not dynamic or channels_only)
+
+
+def _has_convolution_name(op: Op) -> bool:
+    return "conv_1d" in op.name or "pooling" in op.name
+
+
+def _check_buffers(context: Context, op: Structured) -> None:
+    if not op.on_buffers:
+        return
+    accesses, variables = accesses_of_structured(op), [Dim(loop) for loop in range(len(op.iterator_types))]
+    for write in (access for access in accesses if access.write):
+        others = [access for access in accesses if access is not write]
+        if conflict := find_conflict([write], variables, before, [op], others):
+            context.refuse(
+                f"cannot vectorize {op.name}: its operands share memory, so one iteration depends on another.",
+                f"{conflict.describe(op.loop_names)} As vectors, all reads would come before all writes.",
+                "Copy the input to a buffer of its own, or tile the loop in which the two differ by 1.",
+            )
