@@ -7,13 +7,10 @@ import itertools
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, NoReturn, TypeVar
+from typing import NoReturn, TypeVar
 
 from tiler.errors import Location, ParseError, Source
 from tiler.limits import MAX_NESTING, MAX_TEXT_CHARACTERS, MAX_TOKENS
-
-if TYPE_CHECKING:
-    import lark
 
 T = TypeVar("T")
 
@@ -25,10 +22,14 @@ _MAX_DIGITS = 1000
 
 
 @functools.cache
-def _lexer() -> lark.lexer.BasicLexer:
+def _token_pattern() -> re.Pattern[str]:
+    """The grammar's terminals, by priority. Matching them directly is several times faster than lark's own loop."""
     import lark
 
-    return lark.Lark.open("tokens.lark", rel_to=__file__, parser="lalr", lexer="basic").parser.lexer
+    terminals = lark.Lark.open("tokens.lark", rel_to=__file__, parser="lalr", lexer="basic").terminals
+    ordered = sorted(terminals, key=lambda terminal: -terminal.priority)
+    space, *others = (f"(?P<{terminal.name}>{terminal.pattern.to_regexp()})" for terminal in ordered)
+    return re.compile(f"{space}?+(?:{'|'.join(others)}|(?P<END>\\Z))")
 
 
 def _checked(text: str, name: str) -> Source:
@@ -50,22 +51,20 @@ class Cursor:
     """A place in the tokens. `peek` is the next token's text and `kind` its terminal; at the end, "" and "END"."""
 
     def __init__(self, text: str, name: str) -> None:
-        import lark
-
         self.source = _checked(text, name)
         self.texts: list[str] = []
         self.kinds: list[str] = []
         self.offsets: list[int] = []
-        tokens = lark.lexer.LexerThread.from_text(_lexer(), self.source.text).lex(None)
-        for token in itertools.islice(tokens, MAX_TOKENS + 1):
-            self.texts.append(token.value)
-            self.kinds.append(token.type)
-            self.offsets.append(token.start_pos or 0)
-        if len(self.texts) > MAX_TOKENS:
+        for token in itertools.islice(_token_pattern().finditer(self.source.text), MAX_TOKENS + 1):
+            kind = token.lastgroup or "END"
+            self.texts.append(token[kind])
+            self.kinds.append(kind)
+            self.offsets.append(token.start(kind))
+            if kind == "END":
+                break
+        else:
             raise ParseError(f"{name} has more than {MAX_TOKENS:,} tokens.\n  Cut it down to the function of interest.")
-        self.texts.append("")
-        self.kinds.append("END")
-        self.offsets.append(len(self.source.text.rstrip()))
+        self.offsets[-1] = len(self.source.text.rstrip())
         self.depth = self.deepest = 0
         self.seek(0)
 
