@@ -43,7 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = chosen.parse_intermixed_args(words[1:]) if chosen else parser.parse_args(words)
     try:
         with warnings.catch_warnings(action="always", category=TilerWarning):
-            warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
+            warnings.showwarning = _warn
             return options.command(options) or 0
     except TilerError as error:
         _report(error, options)
@@ -53,6 +53,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # the reader has had enough, as `head` does; Python would complain again as it exits
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+
+
+def _warn(message: Warning | str, *_: Any, **__: Any) -> None:
+    """`file:line:column: warning: text`, as compilers write it."""
+    print(re.sub(r"^(.*?:\d+:\d+: )?", r"\1warning: ", str(message), count=1), file=sys.stderr)
 
 
 def _report(error: TilerError, options: Options) -> None:
@@ -191,7 +196,7 @@ def opt(options: Options) -> int:
 def _parts(text: str) -> Iterator[str]:
     """Each part after as many empty lines as come before it, so that errors give the line in the file."""
     lines_before = 0
-    for part in re.split(rf"(?m)^\ufeff?[ \t]*{_SPLIT_MARKER}[ \t]*$", text):
+    for part in re.split(rf"(?m)^[ \t]*{_SPLIT_MARKER}[ \t]*$", text.removeprefix("\ufeff")):
         yield "\n" * lines_before + part
         lines_before += part.count("\n")
 

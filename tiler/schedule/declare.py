@@ -23,7 +23,6 @@ import numpy as np
 
 from tiler.errors import TransformError, VerifyError, did_you_mean, located
 from tiler.ir import Op, Value
-from tiler.ir.fields import OperandField
 from tiler.ir.module import with_root
 from tiler.ir.verifier import verify_dominance, verify_ops
 from tiler.schedule.records import Call, Handle, Step, ValueRef, label_of, summarize
@@ -63,7 +62,7 @@ class Declaration:
             declared = self.op_class.fields if self.op_class else {}
             given = {name: _frozen(value) for name, value in arguments.items()}
             for name, value in given.items():
-                if isinstance(value, str) and (name == "target" or isinstance(declared.get(name), OperandField)):
+                if isinstance(value, str) and self.takes_target(name):
                     given[name] = schedule.match(value)
             fields = {name: given[parameter_of(name)] for name in declared if parameter_of(name) in given}
             call = Call(self.name, given, self.op_class, fields, script_op=script_op)
@@ -79,6 +78,10 @@ class Declaration:
                 handles = tuple(_handle(run, schedule, name, items) for items in (made if several else (made,)))
                 call.results[name] = handles if several else handles[0]
             return schedule, call
+
+    def takes_target(self, name: str) -> bool:
+        """Whether a string given for this parameter is short for `match`."""
+        return "Target" in str(self.signature.parameters[name].annotation)
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         parameters = self.signature.parameters

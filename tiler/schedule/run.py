@@ -140,8 +140,9 @@ class Run(Context):
         self.call.preparation = op_class
 
     def cannot_export(self) -> None:
-        """Say that MLIR 22 has no transform op for this call."""
-        self.call.op_class = None
+        """Say that MLIR 22 has no transform op for this call. One that came from a script keeps the op it had."""
+        if not self.in_script:
+            self.call.op_class = None
 
     def warn(self, message: str) -> None:
         self.note(message)

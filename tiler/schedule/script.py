@@ -105,7 +105,8 @@ class _Interpreter:
                     failure.error.location = failure.error.location or op.location
                     if failures == "propagate":
                         raise
-                    warnings.warn(f"suppressed: {failure.error}", TilerWarning, stacklevel=1)
+                    text = f"{failure.error.location}: suppressed: {failure.error.message}"
+                    warnings.warn(text, TilerWarning, stacklevel=1)
                     results = [self.gather(result, []) for result in op.results]
                 finally:
                     self.depth -= 1

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
-from tiler.dialects.indices import indices
-from tiler.dialects.legacy.reading import RENAMED, class_of, either, reads, rename, today
+from tiler.dialects.legacy.reading import RENAMED, build, class_of, either, put_in_front, reads, rename, today
+from tiler.dialects.legacy.standard import dimension, index_constant
 from tiler.dialects.linalg.generic import Generic
 from tiler.dialects.linalg.pointwise import Copy, Elementwise, Fill
 from tiler.dialects.linalg.structured import ARRAYS, LoopIndex, Structured, Yield, array_shape, default_loop_names
@@ -159,18 +160,21 @@ def _expand_shape(name: str) -> None:
         type_ = parser.type()
         if not isinstance(type_, ShapedType):
             parser.expected("a ranked type")
-        sizes = [Expr.of(size or 0) for size in type_.shape]
+        shape: list[Any] = list(type_.shape)
         for axis, group in enumerate(groups):
             dynamic = [each for each in group if type_.shape[each] is None]
             if len(dynamic) > 1:
                 parser.expected("an output_shape")
             for each in dynamic:
-                rest = math.prod(type_.shape[other] or 1 for other in group)
-                sizes[each] = Expr.of(SizeOf(source, axis)) // rest
-        shape = indices(Rewriter(block=parser.block), sizes)
+                shape[each] = _share_of(parser, source, axis, math.prod(type_.shape[other] or 1 for other in group))
         return class_of(name)(attrs, source=source, reassociation=groups, output_shape=shape, output=type_)
 
     reads(name)(either(today(name), older))
+
+
+def _share_of(parser: Parser, source: Value, axis: int, parts: int) -> Value:
+    size = put_in_front(parser, dimension(source, index_constant(parser, axis), {}))
+    return put_in_front(parser, build("arith.divui", [size, index_constant(parser, parts)], [INDEX], {}))
 
 
 _expand_shape("tensor.expand_shape")

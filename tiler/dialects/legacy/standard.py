@@ -7,7 +7,7 @@ from tiler.dialects.func import Func
 from tiler.dialects.legacy.reading import build, either, put_in_front, reads, rename, today
 from tiler.dialects.memref import layouts
 from tiler.dialects.memref.views import Cast, Subview
-from tiler.ir import INDEX, UNIT, AffineMapAttr, Attribute, IntegerAttr, MemRefType, Op, TensorType
+from tiler.ir import INDEX, UNIT, AffineMapAttr, Attribute, IntegerAttr, MemRefType, Op, TensorType, Value
 from tiler.syntax import Parser
 
 _MOVED = {
@@ -91,15 +91,19 @@ def _dimension(parser: Parser) -> Op:
     """It also served for tensors, and at first its axis was a literal."""
     leading, source = parser.attr_dict(), parser.operand()
     parser.expect(",")
-    axis = parser.index()
-    if isinstance(axis, int):
-        axis = put_in_front(parser, Constant(value=IntegerAttr(axis, INDEX)))
-    attrs = leading | parser.attr_dict()
+    axis, attrs = parser.index(), parser.attr_dict()
     parser.expect(":")
     parser.types_of([source])
-    return build(
-        "tensor.dim" if str(source.type).startswith("tensor") else "memref.dim", [source, axis], [INDEX], attrs
-    )
+    return dimension(source, index_constant(parser, axis) if isinstance(axis, int) else axis, leading | attrs)
+
+
+def dimension(source: Value, axis: Value, attrs: dict[str, Attribute]) -> Op:
+    dialect = "tensor" if str(source.type).startswith("tensor") else "memref"
+    return build(f"{dialect}.dim", [source, axis], [INDEX], attrs)
+
+
+def index_constant(parser: Parser, number: int) -> Value:
+    return put_in_front(parser, Constant(value=IntegerAttr(number, INDEX)))
 
 
 @reads("memref.subview")

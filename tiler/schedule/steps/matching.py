@@ -90,11 +90,13 @@ def _wanted_attributes(given: Any) -> dict[str, Any]:
 
 
 def _has_attributes(op: Op, wanted: Mapping[str, Any]) -> bool:
-    def fits(own: Attribute, value: Any) -> bool:
-        return value is _ANY_VALUE or value == (own if isinstance(value, Attribute) else plain(own))
+    def fits(key: str, value: Any) -> bool:
+        if isinstance(value, Attribute):
+            return value == own[key]
+        return value is _ANY_VALUE or value in (plain(own[key]), plain(op.properties.get(key, own[key])))
 
     own = op.all_attributes()
-    return all(key in own and fits(own[key], value) for key, value in wanted.items())
+    return all(key in own and fits(key, value) for key, value in wanted.items())
 
 
 def _spelt(types: Sequence[Any]) -> list[str]:
