@@ -145,7 +145,9 @@ def test_lab_serves_the_tour_on_localhost_behind_a_token(tmp_path):
     line = [sys.executable, "-m", "tiler", "lab", str(tmp_path / "my notebooks"), "--no-browser", "--port", "0"]
     with subprocess.Popen(line, stderr=subprocess.PIPE, text=True, env=os.environ | private) as server:
         try:
-            found = next(filter(None, (re.search(r"(http://localhost:\d+)/\S*token=(\w+)", each) for each in server.stderr)))
+            found = next(
+                filter(None, (re.search(r"(http://localhost:\d+)/\S*token=(\w+)", each) for each in server.stderr))
+            )
             assert f"/lab/tree/{cli.TOUR}" in found[0]
             fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
             assert json.load(fetch(f"{found[1]}/api/contents/{cli.TOUR}?token={found[2]}"))["type"] == "notebook"

@@ -42,7 +42,11 @@ def test_an_error_points_at_the_line_of_the_cell(shell, cell, wrong):
 
 @pytest.mark.parametrize(
     ("magic", "line", "message"),
-    [("mlir", "two words", "name of a variable"), ("transform", "", "needs a schedule"), ("transform", "s00", "mean s0")],
+    [
+        ("mlir", "two words", "name of a variable"),
+        ("transform", "", "needs a schedule"),
+        ("transform", "s00", "mean s0"),
+    ],
 )
 def test_a_wrong_first_line_is_explained(shell, magic, line, message):
     with pytest.raises(tiler.TilerError, match=message):

@@ -6,9 +6,9 @@ import subprocess
 
 import numpy as np
 import pytest
-from support import assert_same_outputs, loop_outline, mlir_opt, mlir_transform, outputs_of, tool
 
 import tiler
+from support import assert_same_outputs, loop_outline, mlir_opt, mlir_transform, outputs_of, tool
 from tiler.schedule.exports.python import python_steps
 
 

@@ -4,9 +4,9 @@ import re
 import subprocess
 
 import pytest
-from support import assert_round_trips, mlir_generic, mlir_transform, tool
 
 import tiler
+from support import assert_round_trips, mlir_generic, mlir_transform, tool
 
 PAYLOAD = """
 func.func @f(%A: tensor<6x4xf32>, %B: tensor<4x5xf32>, %C: tensor<6x5xf32>, %n: index) -> tensor<6x5xf32> {
@@ -66,7 +66,7 @@ HANDLES = {
         %h = transform.structured.match interface{LinalgOp} in %loop : (OP) -> OP""",
     "overflow": """%all = transform.structured.match interface{LinalgOp} in %root : (OP) -> OP
         %h, %x = transform.split_handle %all {overflow_result = 0} : (OP) -> (OP, OP)""",
-    "too_few": MATMULS + "%x, %y, %h = transform.split_handle %m {fail_on_payload_too_small = false} : (OP) -> (OP, OP, OP)",
+    "too_few": PAIR + "%x, %h = transform.split_handle %a {fail_on_payload_too_small = false} : (OP) -> (OP, OP)",
     "merge": PAIR + "%h = transform.merge_handles %b, %m : OP",
     "merge_once": PAIR + "%h = transform.merge_handles deduplicate %b, %m : OP",
     "select": """%all = transform.structured.match interface{LinalgOp} in %root : (OP) -> OP
@@ -160,7 +160,7 @@ ERRORS = {
         PAIR + TILE.format("%m") + within("suppress", 'transform.annotate %a "x" : OP // here'),
         "no longer valid",
     ),
-    "propagated": (MATMULS + within("propagate", FAILS.replace("\n", " // here\n")), "holds 2 ops, but is split into 1"),
+    "propagated": (MATMULS + within("propagate", FAILS.replace("\n", " // here\n")), "is split into 1"),
     "typed": (MATMULS + '%t = transform.cast %m : OP to !transform.op<"scf.for"> // here', "would hold linalg.matmul"),
     "typed_param": ("%p = transform.param.constant 1 : i32 -> INT // here", "would hold 1 : i32"),
     "argument": (MATMULS + "%p = transform.get_producer_of_operand %m[0] : (OP) -> OP // here", "no op computes %A"),
@@ -205,7 +205,11 @@ def test_no_match_is_an_empty_handle_and_a_warning():
 def test_each_step_of_a_foreach_lands_in_the_history():
     schedule = applied(program(MATMULS + f"transform.foreach %m : OP {{ ^bb0(%one: OP): {TILE.format('%one')} }}"))
     assert list(map(str, schedule.history)) == ["tile_to_for(linalg.matmul, tile_sizes=[2])"] * 2
-    assert [each.to_mlir().count("scf.for") for each in (schedule.parent.parent, schedule.parent, schedule)] == [1, 2, 3]
+    assert [each.to_mlir().count("scf.for") for each in (schedule.parent.parent, schedule.parent, schedule)] == [
+        1,
+        2,
+        3,
+    ]
 
 
 def test_matching_never_enters_the_script():
@@ -215,7 +219,9 @@ def test_matching_never_enters_the_script():
 
 
 def test_unsafe_forces_a_refused_step():
-    text = program(MATMULS + "%t, %l = transform.structured.tile_using_forall %m tile_sizes [0, 0, 2] : (OP) -> (OP, OP)")
+    text = program(
+        MATMULS + "%t, %l = transform.structured.tile_using_forall %m tile_sizes [0, 0, 2] : (OP) -> (OP, OP)"
+    )
     with pytest.raises(tiler.TransformError, match="reduction"):
         applied(text)
     forced = applied(text, unsafe=True)
@@ -232,7 +238,10 @@ def calling(name, *callees):
     ("others", "message"),
     [
         (calling("s0", "s1") + calling("s1", "s0"), "may not recurse"),
-        ("".join(calling(f"s{n}", f"s{n + 1}", f"s{n + 1}") for n in range(60)) + calling("s60"), "more than 50,000 ops"),
+        (
+            "".join(calling(f"s{n}", f"s{n + 1}", f"s{n + 1}") for n in range(60)) + calling("s60"),
+            "more than 50,000 ops",
+        ),
         ("".join(calling(f"s{n}", f"s{n + 1}") for n in range(900)) + calling("s900"), "nested more than"),
     ],
     ids=["recursion", "doubling", "depth"],

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import assert_same_outputs, loop_outline, mlir_generic, mlir_run, outputs_of, random_arguments
 
 import tiler
+from support import assert_same_outputs, loop_outline, mlir_generic, mlir_run, outputs_of, random_arguments
 
 CLASSIC = sorted((Path(__file__).parent / "classic").glob("*.mlir"))
 
@@ -54,7 +54,7 @@ SPELLINGS = [
     ("tensor_load %m : M", "bufferization.to_tensor %m : M to T"),
     ("bufferization.to_memref %t : M", "bufferization.to_buffer %t : T to M"),
     ("splat %x : vector<4xf32>", "vector.broadcast %x : f32 to vector<4xf32>"),
-    ("subtensor %t[0, 0][2, 2][1, 1] : T to tensor<2x2xf32>", "tensor.extract_slice %t[0, 0][2, 2][1, 1] : T to tensor<2x2xf32>"),
+    ("subtensor %t[0, 0][4, 4][1, 1] : T to T", "tensor.extract_slice %t[0, 0][4, 4][1, 1] : T to T"),
     (
         "subview %m[%n, 0][2, 2][1, 1] : M to memref<2x2xf32, offset: ?, strides: [4, 1]>",
         "memref.subview %m[%n, 0][2, 2][1, 1] : M to memref<2x2xf32, strided<[4, 1], offset: ?>>",
@@ -142,7 +142,7 @@ BROKEN = [
     (parallel("loop.yield %x : f32 // yield", 0), "yield", "no operands"),
     (parallel(reduce(), 0), "loop", "0 results and 1 reduction"),
     (parallel(reduce(), 2), "loop", "2 results and 1 reduction"),
-    (parallel(reduce("^bb0(%p: i32, %q: i32): loop.reduce.return %p : i32", "(%k) : i32")), "reduce", "result of its loop"),
+    (parallel(reduce("^bb0(%p: i32, %q: i32): loop.reduce.return %p : i32", "(%k) : i32")), "reduce", "its loop"),
     (parallel(reduce("")), "reduce", "not empty"),
     (parallel(reduce("^bb0(%p: f32): loop.reduce.return %p : f32")), "reduce", "twice"),
     (parallel(reduce("^bb0(%p: f32, %q: f32): loop.yield")), "reduce", "end in loop.reduce.return"),

@@ -8,7 +8,9 @@ import tiler
 @pytest.fixture(scope="module")
 def s():
     start = tiler.Schedule(tiler.kernels.matmul_bias_relu(7, 5, 3))
-    return start.annotate("linalg.matmul", "cost", {"flops": [1.5, 2], "unit": "G"}).tile_to_for("linalg.matmul", [4, 2])
+    return start.annotate("linalg.matmul", "cost", {"flops": [1.5, 2], "unit": "G"}).tile_to_for(
+        "linalg.matmul", [4, 2]
+    )
 
 
 @pytest.mark.parametrize(

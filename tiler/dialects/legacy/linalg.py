@@ -25,7 +25,6 @@ from tiler.ir import (
     Op,
     Rewriter,
     ShapedType,
-    SizeOf,
     Value,
 )
 from tiler.syntax import Parser
