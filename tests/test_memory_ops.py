@@ -8,7 +8,7 @@ import pytest
 
 import mutation
 import tiler
-from support import assert_round_trips, assert_same_outputs, mlir_run, outputs_of, random_arguments, tool
+from support import assert_round_trips, assert_same_outputs, mlir_generic, mlir_run, outputs_of, random_arguments, tool
 
 PROGRAMS = {
     "aliasing views": """
@@ -201,6 +201,7 @@ def function(body):
 def test_programs_round_trip_and_agree_with_mlir(name):
     text = PROGRAMS[name]
     assert_round_trips(text)
+    assert mutation.check(mlir_generic(text))
     module = tiler.parse(text)
     arguments = random_arguments(module)
     assert_same_outputs(outputs_of(module, *arguments), mlir_run(text, *arguments))

@@ -187,7 +187,7 @@ class MaterializeInDestination(Op, name="bufferization.materialize_in_destinatio
 
 
 class Dealloc(Op, name="bufferization.dealloc"):
-    """Frees each buffer whose condition holds, unless it is retained. A result says that a retained one is now owned."""
+    """Frees each buffer whose condition holds, unless it is retained. A result says if a retained one is owned."""
 
     memrefs = operands(ANY_MEMREF)
     conditions = operands(I1)

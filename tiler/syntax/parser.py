@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from tiler.syntax.attributes import AttributeParser
 from tiler.syntax.format import compile_format
 
 Reader = Callable[["Parser"], Op]
+_UNARY_MINUS = re.compile(r"((?:^|[(,*+-]|div|mod) ?)- ")
 
 
 class Argument(NamedTuple):
@@ -232,6 +234,7 @@ class Parser(AttributeParser):
                 self.expect(")")
             else:
                 text += dims.setdefault(self.operand(), f"d{len(dims)}") if self.kind == "VALUE" else self.advance()
+        text = _UNARY_MINUS.sub(r"\1-", text)
         inputs = f"({', '.join(dims.values())})[{', '.join(symbols.values())}]"
         return affine.parse_map(f"{inputs} -> ({text})"), [*dims, *symbols]
 
