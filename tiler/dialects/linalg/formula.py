@@ -8,7 +8,6 @@ from __future__ import annotations
 import ast
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import NoReturn
 
 from tiler.dialects.linalg import scalar
 from tiler.dialects.linalg.structured import LoopIndex, Yield, default_loop_names
@@ -93,20 +92,20 @@ class Formula:
         builder.at.insert(Yield(values=[builder.build(self.value, elements[-1] if converts else None)]))
         return block
 
-    def _fail(self, message: str) -> NoReturn:
-        raise ParseError(f"in the formula {self.text[:200]!r}: {message}")
+    def _error(self, message: str) -> ParseError:
+        return ParseError(f"in the formula {self.text[:200]!r}: {message}")
 
     def _parse(self, text: str) -> ast.stmt:
         if len(text) > MAX_FORMULA_CHARACTERS:
-            self._fail(f"a formula has at most {MAX_FORMULA_CHARACTERS} characters")
+            raise self._error(f"a formula has at most {MAX_FORMULA_CHARACTERS} characters")
         try:
             (statement,) = ast.parse(text.removeprefix("\ufeff").strip()).body
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             reason = error.msg if isinstance(error, SyntaxError) else "expected one statement"
-            self._fail(f"{reason}.\n  Write it like {_EXAMPLE}")
+            raise self._error(f"{reason}.\n  Write it like {_EXAMPLE}") from None
         for node in ast.walk(statement):
             if isinstance(node, ast.Name) and not node.id.isascii():
-                self._fail(f"MLIR's names are ASCII, and {node.id} is not")
+                raise self._error(f"MLIR's names are ASCII, and {node.id} is not")
         return statement
 
     def _assignment(self, statement: ast.stmt) -> tuple[ast.Subscript, ast.expr]:
@@ -115,22 +114,26 @@ class Formula:
                 return target, value
             case ast.AugAssign(target=ast.Subscript() as target, op=operator, value=value):
                 return target, ast.BinOp(target, operator, value)
-        self._fail(f"expected an assignment to one element, like {_EXAMPLE}.\n  An output of rank 0 is written C[()].")
+        raise self._error(
+            f"expected an assignment to one element, like {_EXAMPLE}.\n  An output of rank 0 is written C[()]."
+        )
 
     def _list(self, text: str) -> list[ast.expr]:
         statement = self._parse(text)
         if not isinstance(statement, ast.Expr):
-            self._fail(f"expected names with commas between, not {text!r}")
+            raise self._error(f"expected names with commas between, not {text!r}")
         return _items(statement.value)
 
     def _name(self, access: ast.expr) -> str:
         named = access.value if isinstance(access, ast.Subscript) else access
-        return named.id if isinstance(named, ast.Name) else self._fail(f"expected a name, not {ast.unparse(named)}")
+        if not isinstance(named, ast.Name):
+            raise self._error(f"expected a name, not {ast.unparse(named)}")
+        return named.id
 
     def _ordered(self, what: str, found: list[str], listed: list[ast.expr]) -> tuple[str, ...]:
         names = [self._name(each) for each in listed]
         if names and sorted(names) != sorted(found):
-            self._fail(f"{what}= must list each of these once: {', '.join(found)}")
+            raise self._error(f"{what}= must list each of these once: {', '.join(found)}")
         return tuple(names or found)
 
     def _note(self, access: ast.expr) -> None:
@@ -141,13 +144,13 @@ class Formula:
                 return
             self.scalars.add(name)
         elif name in self.loops:
-            self._fail(f"{name} names both a loop and an operand")
+            raise self._error(f"{name} names both a loop and an operand")
         elif isinstance(access.slice, ast.Constant) and access.slice.value is Ellipsis:
             subscripts = None
         else:
             subscripts = tuple(map(self._affine, _items(access.slice)))
         if self.subscripts.setdefault(name, subscripts) != subscripts:
-            self._fail(
+            raise self._error(
                 f"{name} has two different subscripts, but an operand has one indexing map.\n"
                 f"  Read it through a window loop, as in {name}[i + k], or give each use a name of its own."
             )
@@ -168,7 +171,9 @@ class Formula:
                     return a * b
                 if isinstance(operator, ast.FloorDiv | ast.Mod) and (b.value or 0) > 0:
                     return a // b if isinstance(operator, ast.FloorDiv) else a % b
-        self._fail(f"the subscript {ast.unparse(node)} is not affine.\n  Add loops, and use *, // or % with a number.")
+        raise self._error(
+            f"the subscript {ast.unparse(node)} is not affine.\n  Add loops, and use *, // or % with a number."
+        )
 
     def _check(self, node: ast.expr) -> None:
         match node:
@@ -183,14 +188,13 @@ class Formula:
             case ast.Call(func=ast.Name(id=name), args=[condition, *others] as arguments, keywords=[]):
                 if name not in _ARITY:
                     hint = did_you_mean(name, _ARITY)
-                    self._fail(f"there is no function {name}.{hint}\n  There are: {', '.join(_ARITY)}.")
+                    raise self._error(f"there is no function {name}.{hint}\n  There are: {', '.join(_ARITY)}.")
                 if len(arguments) != _ARITY[name]:
-                    self._fail(f"{name} takes {count(_ARITY[name], 'argument')}, not {len(arguments)}")
-                if name == "select" and isinstance(condition, ast.Compare):
-                    if len(condition.ops) == 1 and type(condition.ops[0]) in _RELATIONS:
-                        node = ast.Tuple([*_children(condition), *others])
+                    raise self._error(f"{name} takes {count(_ARITY[name], 'argument')}, not {len(arguments)}")
+                if name == "select" and _is_comparison(condition):
+                    node = ast.Tuple([*_children(condition), *others])
             case _:
-                self._fail(
+                raise self._error(
                     f"cannot compute {ast.unparse(node)}.\n"
                     "  Use operands, loops, numbers, + - * / ** and functions such as max(a, b) or select(a < b, x, y)."
                 )
@@ -199,11 +203,11 @@ class Formula:
 
     def _check_loops(self) -> None:
         if self.any_rank != (None in self.subscripts.values()) or (self.any_rank and self.loops):
-            self._fail("either all operands with subscripts use [...], or none does")
+            raise self._error("either all operands with subscripts use [...], or none does")
         alone = {expr.atom for subscripts in self.subscripts.values() for expr in subscripts or ()}
         for position, name in enumerate(self.loops):
             if Dim(position) not in alone:
-                self._fail(
+                raise self._error(
                     f"nothing says how long loop {name} is, as no subscript is {name} alone.\n"
                     f'  Add an operand for its shape: inputs="{", ".join([*self.inputs, f"window[{name}]"])}".'
                 )
@@ -252,6 +256,10 @@ class _BodyBuilder:
         if value.type == I1 or type_ is None:
             return value
         return scalar.compare(self.at, "ne", value, scalar.literal(self.at, 0, value.type))
+
+
+def _is_comparison(node: ast.expr) -> bool:
+    return isinstance(node, ast.Compare) and len(node.ops) == 1 and type(node.ops[0]) in _RELATIONS
 
 
 def _items(node: ast.expr) -> list[ast.expr]:

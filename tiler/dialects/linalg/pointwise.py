@@ -5,7 +5,7 @@ from __future__ import annotations
 from tiler.dialects.linalg import scalar
 from tiler.dialects.linalg.formula import Formula
 from tiler.dialects.linalg.named import Casting, Named, declare
-from tiler.dialects.linalg.structured import ARRAYS, Yield
+from tiler.dialects.linalg.structured import Yield
 from tiler.ir import PARALLEL, AffineMap, Block, Rewriter, kinds
 from tiler.ir.fields import attribute, optional_attribute
 
@@ -22,7 +22,8 @@ class Fill(Named, name="linalg.fill"):
 
     def verify_signature(self) -> None:
         super().verify_signature()
-        self.require(not isinstance(self.inputs[0].type, ARRAYS), "needs a scalar to fill with")
+        given, element = self.inputs[0].type, self.elements[-1]
+        self.require(given == element, lambda: f"needs a scalar of type {element} to fill with, not {given}")
 
 
 class Copy(Casting, name="linalg.copy"):

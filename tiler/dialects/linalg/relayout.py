@@ -79,6 +79,16 @@ class Relayout(Tileable):
     def tied_operand(self, value: Value) -> Value:
         return self.dest
 
+    def fold(self) -> Sequence[Value] | None:
+        """A pack and an unpack of one layout cancel, unless there is padding for the second to replace."""
+        first = self.source.op
+        if not isinstance(first, Relayout) or type(first) is type(self) or first.source.type != self.output.type:
+            return None
+        same_layout = first.groups == self.groups and first.blocks_by_axis == self.blocks_by_axis
+        same_sizes = all(map(bounds.equal, bounds.sizes_of(first.source), bounds.sizes_of(self.dest)))
+        pads = isinstance(self, Pack) and self.padding_value is not None
+        return [first.source] if same_layout and same_sizes and not pads else None
+
     def verify(self) -> None:
         rank, positions, tiles = self.plain.rank, self.inner_dims_pos, static_shape(self.inner_tiles)
         self.require_types("its result", self.results, "its destination", [self.dest.type])
@@ -104,8 +114,11 @@ class Relayout(Tileable):
         tiles = machine.indices(self.inner_tiles)
         if min(tiles, default=1) < 1:
             raise RunError(f"its inner_tiles must be positive, not {tiles}")
-        expected = tuple(self._packed_shape(plain.shape, tiles))
-        if packed.shape != expected:
+        expected = tuple(size or 0 for size in self._packed_shape(plain.shape, tiles))
+        # A dynamic outer axis may have spare blocks, all padding.
+        spare = [self.outer_order.index(axis) for axis in self.inner_dims_pos]
+        pairs = enumerate(zip(packed.shape, expected))
+        if any(size < least if axis in spare else size != least for axis, (size, least) in pairs):
             raise RunError(
                 f"{self.plain} has the shape {plain.shape}, so {self.packed} needs the shape {expected}, "
                 f"not {packed.shape}"
@@ -195,8 +208,7 @@ class Pack(Relayout, name="linalg.pack"):
             elif axis in blocks:
                 offset, size = offset * blocks[axis], size * blocks[axis]
                 if self.padding_value is not None:
-                    if not bounds.at_most(1, tile.sizes[loop]):  # an empty tile may start in the padding
-                        offset = bounds.simplify(minimum(offset, length))
+                    offset = bounds.simplify(minimum(offset, length))  # a tile may start in the padding
                     size = minimum(size, length - offset)
             offsets.append(offset)
             sizes.append(size)

@@ -102,10 +102,9 @@ class Pad(Tileable, name="tensor.pad"):
         machine.touch(source, self.source)
         array[data] = source
         for axis, size in enumerate(shape):
-            rest = (slice(0, other) for other in shape[axis + 1 :])
-            slab = [*data[:axis], data[axis], *rest]
-            for slab[axis] in (slice(0, data[axis].start), slice(data[axis].stop, size)):
-                compute_elements(self, machine, array, tuple(slab))
+            rest = [slice(0, other) for other in shape[axis + 1 :]]
+            for side in (slice(0, data[axis].start), slice(data[axis].stop, size)):
+                compute_elements(self, machine, array, (*data[:axis], side, *rest))
         return array
 
     @property
