@@ -81,11 +81,11 @@ def test_spare_blocks_are_all_padding():
         assert tiler.run(each, np.ones(3, "f4"), np.zeros((3, 2), "f4"), 9).tolist() == [[1, 1], [1, 9], [9, 9]]
 
 
-@pytest.mark.parametrize("rows, unpacks", [(8, 1), (7, 2)])
-def test_an_unpack_and_a_pack_cancel_unless_padded(rows, unpacks):
+@pytest.mark.parametrize("rows, packs", [(8, 2), (7, 3)])
+def test_an_unpack_and_a_pack_cancel_unless_padded(rows, packs):
     s = tiler.Schedule(tiler.kernels.einsum("ij->i", (rows, 3)))
     s = s.pack("linalg.fill", [4]).pack(s.match("linalg.generic"), [4]).canonicalize()
-    assert s.to_mlir().count("linalg.unpack") == unpacks
+    assert s.to_mlir().count("linalg.pack") == packs
     (a,) = random_arguments(s)
     np.testing.assert_array_equal(tiler.run(s, a), a.sum(axis=1))
 

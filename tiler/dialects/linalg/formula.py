@@ -159,7 +159,7 @@ class Formula:
         match node:
             case ast.Name(id=name):
                 return Expr.of(Dim(self.loops.index(name)))
-            case ast.Constant(value=int() as number) if abs(number) < 2**31:
+            case ast.Constant(value=int() as number) if number < 2**63:
                 return Expr.of(number)
             case ast.UnaryOp(op=ast.USub(), operand=operand):
                 return -self._affine(operand)
