@@ -50,6 +50,7 @@ _KEEPS_FINITE = {
     *(f"arith.{name}" for name in ["maximumf", "minimumf", "maxnumf", "minnumf"]),
     *(f"math.{name}" for name in ["absf", "fma", "exp", "exp2", "sin", "cos", "tanh", "erf", "floor", "ceil"]),
 }
+_NEUTRAL_BUT_FOR_NAN = {"arith.maxnumf": -math.inf, "arith.minnumf": math.inf}
 # The constant that, as the second operand, makes an op give its first.
 _RIGHT_NEUTRAL = {
     **dict.fromkeys(("arith.subf", "arith.subi", "arith.shli", "arith.shrsi", "arith.shrui"), 0),
@@ -66,7 +67,7 @@ class Harm(NamedTuple):
 
 class Verdict(NamedTuple):
     harm: Harm | None
-    assumes_finite: bool = False  # it is harmless only because zero times an unpadded value is zero
+    assumes_finite: bool = False  # it is harmless only for finite data, as when zero times a value must be zero
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,9 +87,9 @@ def judge_padding(op: Structured, padded: Mapping[int, Like], values: Sequence[N
     A value of None may be anything. Loops grow at their upper end, and the results are cut back afterwards.
     """
     assumes_finite = False
-    for loop, constant in _scenarios(op, padded):
+    for loops, constant in _scenarios(op, padded):
         evaluation = _Evaluation(
-            op, loop, padded, {number: values[number] for number in constant if number < len(values)}
+            op, loops, padded, {number: values[number] for number in constant if number < len(values)}
         )
         if harm := evaluation.find_harm():
             return Verdict(harm)
@@ -126,22 +127,29 @@ def _fewest_changes_first(choices: Sequence[Sequence[Number]]) -> Iterator[list[
             yield from map(list, itertools.product(*options))
 
 
-def _scenarios(op: Structured, padded: Mapping[int, Like]) -> Iterator[tuple[int, frozenset[int]]]:
-    """A loop that is past its old end, and operands that then read padding: those that must, then some that may."""
+def _scenarios(op: Structured, padded: Mapping[int, Like]) -> Iterator[tuple[tuple[int, ...], frozenset[int]]]:
+    """One or two loops that are past their old ends, and operands that then read padding.
+
+    An input that is indexed through a window, such as `i + k`, may read data or padding, so both are tried.
+    """
     maps = list(enumerate(op.indexing_maps))
-    certain = {loop: frozenset(number for number, each in maps if loop in each.positions) for loop in padded}
-    possible = frozenset(number for number, each in maps if each.used_dims & padded.keys())
-    for loop, own in certain.items():
-        yield from ((loop, each) for each in dict.fromkeys([own, *(own | o for o in certain.values()), possible]))
+    windows = frozenset(
+        number
+        for number, each in maps[: len(op.inputs)]
+        if not each.is_projected_permutation and each.used_dims & padded.keys()
+    )
+    for loops in (*((loop,) for loop in padded), *itertools.combinations(padded, 2)):
+        certain = frozenset(number for number, each in maps if any(loop in each.positions for loop in loops))
+        yield from ((loops, operands) for operands in dict.fromkeys([certain, certain | windows]))
 
 
 class _Evaluation:
-    """One added iteration, in which `loop` is past its old end and the operands in `padding` read those values."""
+    """One added iteration, in which `loops` are past their old ends and the operands in `padding` read those values."""
 
     def __init__(
-        self, op: Structured, loop: int, padded: Mapping[int, Like], padding: Mapping[int, Number | None]
+        self, op: Structured, loops: Sequence[int], padded: Mapping[int, Like], padding: Mapping[int, Number | None]
     ) -> None:
-        self.op, self.loop, self.padded, self.padding = op, loop, padded, padding
+        self.op, self.loops, self.padded, self.padding = op, loops, padded, padding
         self.sizes = op.loop_sizes()
         self.assumes_finite = False
         self.failure: str | None = None
@@ -151,12 +159,12 @@ class _Evaluation:
         }
 
     def find_harm(self) -> Harm | None:
-        op, name = self.op, self.op.loop_names[self.loop]
+        op, name = self.op, self.op.loop_names[self.loops[0]]
         cause = f"cannot pad loop {name} of {op.name}"
         yielded = self._run(op.body)
         if self.failure:
             return Harm(f"{cause}: the added iterations are not harmless.", f"{self._iteration()} {self.failure}.")
-        kept = [output for output, each in enumerate(op.output_maps) if self.loop not in each.positions]
+        kept = [output for output, each in enumerate(op.output_maps) if set(self.loops).isdisjoint(each.positions)]
         self.assumes_finite &= bool(kept)
         for output in kept:
             accumulator = op.accumulator(output)
@@ -170,9 +178,11 @@ class _Evaluation:
         return None
 
     def _iteration(self) -> str:
-        names, size = self.op.loop_names, self.sizes[self.loop].value
+        names = self.op.loop_names
         point = [f"{name}=0" for name in names]
-        point[self.loop] = f"{names[self.loop]} just past its end" if size is None else f"{names[self.loop]}={size}"
+        for loop in self.loops:
+            size = self.sizes[loop].value
+            point[loop] = f"{names[loop]} just past its end" if size is None else f"{names[loop]}={size}"
         reads = [
             f"{'anything' if value is None else _spell(value)} from {plain_name(self.op.operands[number])}"
             for number, value in sorted(self.padding.items())
@@ -234,6 +244,10 @@ class _Evaluation:
                 self.failure = f"may divide by zero in {op.name}"
             elif isinstance(divisor, IntegerAttr) and divisor.value == 0:
                 self.failure = f"divides by zero in {op.name}"
+            elif isinstance(divisor, IntegerAttr) and divisor.value == -1 and op.name.endswith("si"):
+                dividend, lowest = operands[0], -(1 << getattr(divisor.type, "width", 64) - 1)
+                if isinstance(dividend, IntegerAttr) and dividend.value == lowest:
+                    self.failure = f"overflows in {op.name}"
         elif op.name in ("tensor.extract", "memref.load"):
             for axis, (subscript, fact) in enumerate(zip(op.operands[1:], operands[1:])):
                 if not self._is_inside(subscript, fact, bounds.size_of(op.operands[0], axis)):
@@ -259,7 +273,7 @@ class _Evaluation:
         """`item`, with each `linalg.index` clamped to the values that it takes in this iteration."""
         clamped = {}
         for op in self.op.index_ops:
-            first, end = self.sizes[op.dim] if op.dim == self.loop else 0, self.padded.get(op.dim, self.sizes[op.dim])
+            first, end = self.sizes[op.dim] if op.dim in self.loops else 0, self.padded.get(op.dim, self.sizes[op.dim])
             clamped[op.output] = minimum(maximum(Dim(op.dim), first), Expr.of(end) - 1)
         return bounds.resolve(item).substitute(clamped)
 
@@ -282,6 +296,9 @@ class _Evaluation:
             return None
         (constant,), (other,) = constants, (each for each in operands if isinstance(each, _Unknown))
         is_second = constant is operands[1]
+        if _NEUTRAL_BUT_FOR_NAN.get(op.name) == constant.value:
+            self.assumes_finite = True
+            return other
         if _is_neutral(op, constant) or (is_second and _RIGHT_NEUTRAL.get(op.name) == constant.value):
             return other
         if op.name in ("arith.mulf", "arith.muli", "arith.andi") or (op.name.startswith(_DIVISIONS) and not is_second):
@@ -355,9 +372,8 @@ def _compare(op: Op, operands: Sequence[_Fact], constant: Number) -> Number | No
 def _is_neutral(op: Op, constant: Number) -> bool:
     if not isinstance(op, Combiner):
         return False
-    ends = {"arith.maxnumf": -math.inf, "arith.minnumf": math.inf}
     neutral = op.neutral(constant.type)
-    return constant == neutral or constant.value in (neutral.value, ends.get(op.name))
+    return constant == neutral or bool(constant.value == neutral.value)  # either zero will do
 
 
 def _unknown_result(op: Op, result: Value, operands: Sequence[_Fact]) -> _Unknown:

@@ -58,7 +58,7 @@ def fuse_destination(context: Context, producer: Tileable, result: Value, loop: 
     shape = bounds.sizes_of(result)
     if tile := _move_inside(context.rewriter, producer, result, route, shape):
         return [tile]
-    if not isinstance(loop, Forall):  # each thread of which sees the starting value
+    if route.loops != [loop] or not isinstance(loop, Forall):  # each thread of a forall sees the starting value
         revisit = first_revisit(route.loops, producer_tile.bounding_box(route.pieces[0]))
         if revisit or not route.in_place:
             _refuse(context, producer, result, loop, revisit)
@@ -86,7 +86,7 @@ def place_destination(
     revisit = first_revisit(route.loops, route.pieces[0].box)
     if revisit is None:
         return None
-    context.note(f"{producer.name} stays outside loop {revisit.variable.name}, which revisits its result")
+    context.note(f"{producer.name} stays outside loop {revisit.variable.name}, which revisits it; MLIR would fuse it")
     depth = route.loops.index(revisit.loop)
     box = _over_all_of(revisit.loop, route.pieces[0].box, shape)
     if not depth or not partitions(route.loops[:depth], box, shape):

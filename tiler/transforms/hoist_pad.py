@@ -39,7 +39,7 @@ def hoist_pad(context: Context, pad: Pad, count: int, transpose: Sequence[int]) 
     if not transpose and (hoisted := _carry_padded(context.rewriter, pad, loops)) is not pad:
         return hoisted
     needs = _Needs(loops[0], [pad.output])
-    packing = []
+    packing: list[For] = []
     for loop in reversed(loops):  # the bounds of an inner loop may depend on an outer one
         if loop.body.args[0] in needs.arguments:
             packing.insert(0, loop)

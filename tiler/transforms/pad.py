@@ -77,7 +77,7 @@ def pad(
     if verdict.harm:
         context.refuse(*verdict.harm, remedy)
     if verdict.assumes_finite:
-        context.note("the padding meets unpadded data, and is neutral only where that data is finite")
+        context.note("the padding is neutral only where the data is finite")
     rewriter = context.rewriter.before(op)
     operands, pads = list(op.operands), []
     for number, (value, shape) in enumerate(zip(op.operands, shapes)):

@@ -88,7 +88,7 @@ def replace_slice(rewriter: Rewriter, piece: ExtractSlice, value: Value, held: B
     if not (piece.has_unit_strides and piece.output.rank == value.rank and same_box(piece.box, held)):
         offsets = indices(rewriter, [offset - start for offset, start in zip(piece.box.offsets, held.offsets)])
         fields = {"offsets": offsets, "sizes": piece.sizes, "strides": piece.strides}
-        value = rewriter.value(ExtractSlice(source=value, **fields, output=piece.output.type), piece.output.name)
+        value = rewriter.value(ExtractSlice(None, source=value, **fields, output=piece.output.type), piece.output.name)
     rewriter.replace_uses(piece.output, cast(rewriter, value, piece.output.type))
     rewriter.erase(piece)
 

@@ -41,7 +41,7 @@ def _slice(rewriter: Rewriter, piece: ExtractSlice, source: Value, box: Box, str
     """A slice of `source` with the type of `piece`. Axes that `piece` does not have are one element long."""
     sizes = [size.atom if isinstance(size.atom, Value) else size.constant for size in box.sizes]
     fields = {"offsets": indices(rewriter, box.offsets), "sizes": sizes, "strides": indices(rewriter, strides)}
-    return rewriter.value(ExtractSlice(source=source, **fields, output=piece.output.type))
+    return rewriter.value(ExtractSlice(None, source=source, **fields, output=piece.output.type))
 
 
 def _through_slice(rewriter: Rewriter, piece: ExtractSlice, above: ExtractSlice) -> Value:

@@ -63,7 +63,8 @@ def multitile_sizes(extent: Expr, target: int, divisor: int) -> tuple[Expr, Expr
 
 def continuous_tile_sizes(extent: Expr, target: int) -> list[tuple[Expr, Expr]]:
     """(tile size, length of the chunk that it covers): `target` first, then ever smaller powers of two."""
-    pairs, left = [], extent
+    pairs: list[tuple[Expr, Expr]] = []
+    left = extent
     for size in [target, *(1 << power for power in reversed(range((target - 1).bit_length())))]:
         chunk, left = left // size * size, left % size
         if chunk != 0 or not pairs:

@@ -9,7 +9,7 @@ from tiler.dialects.linalg.generic import generic_like
 from tiler.dialects.linalg.structured import Structured
 from tiler.dialects.parts import derived_name, slice_fields, take_part
 from tiler.dialects.tensor.slices import ExtractSlice
-from tiler.ir import PARALLEL, REGISTRY, AffineMap, Attribute, Box, Dim, Expr, Rewriter, Value, bounds
+from tiler.ir import PARALLEL, REGISTRY, AffineMap, Attribute, Box, Dim, Expr, Rewriter, Value, bounds, minimum
 from tiler.transforms.context import Context
 from tiler.transforms.legality import check_tiling
 from tiler.transforms.loop_nest import LoopSpec, Update, build_loops, loop_names
@@ -34,7 +34,7 @@ def tile_reduction(
     combiners = check_combiners(context, op, split[0].loop)
     check_tiling(context, op, [cut for cut in cuts if cut not in split], form)
     rewriter = context.rewriter.before(op)
-    extra = [cut.range(counted=True).upper if parallel else cut.size for cut in split]
+    extra = [cut.range(counted=True).upper if parallel else _widest_tile(cut) for cut in split]
     starts = [
         neutral_tensor(rewriter, output, [*bounds.sizes_of(output), *extra], combiner)
         for output, combiner in zip(op.outputs, combiners)
@@ -71,6 +71,11 @@ def tile_reduction(
         combines.append(rewriter.insert(REGISTRY["linalg.reduce"](None, **fields)))
     rewriter.replace(op, [combine.result for combine in combines])
     return Partial([each for each, _ in starts], [fill for _, fill in starts], built[0], combines, nest.loops)
+
+
+def _widest_tile(cut: Cut) -> Expr:
+    longest = bounds.upper_bound(cut.extent)
+    return cut.size if longest is None else minimum(cut.size, max(longest, 1))
 
 
 def _extended(box: Box, offsets: Sequence[Expr], sizes: Sequence[Expr]) -> Box:

@@ -215,6 +215,10 @@ def hoist_pad(
 
 
 def _suits_mlir(op: tensor.Pad, num_loops: int) -> bool:
-    """MLIR hoists only the pad of one slice, of a tensor that comes from outside the loops."""
+    """MLIR hoists only the pad of one slice, of a tensor from outside the loops or at a fixed place in one they carry."""
     piece, loops = op.source.op, hoisting.enclosing_loops(op, num_loops)
-    return isinstance(piece, ExtractSlice) and not (loops and piece.source.op and loops[0].defines(piece.source))
+    if not isinstance(piece, ExtractSlice) or not loops:
+        return False
+    if piece.source.op is None and loops[0].defines(piece.source):  # an accumulator
+        return len(loops) == 1 and not any(map(loops[0].defines, piece.operands[1:]))
+    return not loops[0].defines(piece.source)
