@@ -217,3 +217,10 @@ def test_affine_loops_need_constant_steps_and_affine_bounds():
         s.tile(s.tiled, [2], "affine.for")
     with pytest.raises(tiler.TransformError, match="constant step"):
         s.tile(s.tiled, [s.match("tensor.dim")], "affine.for")
+
+
+def test_interchange_swaps_loops_that_exist():
+    s1 = matmul(7, 5, 11).tile_to_for("linalg.matmul", [3, 2, 4])
+    s2 = s1.interchange(s1.loop, ["k0", "i0"])
+    assert loops(s2) == [("scf.for", "k0"), ("scf.for", "j0"), ("scf.for", "i0")]
+    assert_keeps_values(s2.tile_to_for(s1.tiled, [1]), mlir=True)

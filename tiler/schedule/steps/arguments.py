@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from tiler.errors import TransformError, count, did_you_mean
 from tiler.ir import INDEX, Expr, Op, Tileable, bounds
@@ -17,6 +17,13 @@ Order = Sequence[int | str]
 """Loops by name or position, outermost first."""
 
 
+class HasLoops(Protocol):
+    @property
+    def name(self) -> str: ...
+    @property
+    def loop_names(self) -> tuple[str, ...]: ...
+
+
 def whole_number(value: Any, what: str, least: int = 0) -> int:
     if isinstance(value, bool) or not isinstance(value, int):
         raise TransformError(f"{what} must be a whole number, not {value!r}.\n  Use an int; divide with //, not /.")
@@ -26,7 +33,7 @@ def whole_number(value: Any, what: str, least: int = 0) -> int:
     return value
 
 
-def loop_position(op: Tileable, loop: Any) -> int:
+def loop_position(op: HasLoops, loop: Any) -> int:
     """A loop given by name or position."""
     names = op.loop_names
     if loop in names:
@@ -35,7 +42,7 @@ def loop_position(op: Tileable, loop: Any) -> int:
         return loop
     raise TransformError(
         f"{op.name} has no loop {loop!r}.{did_you_mean(str(loop), names)}\n"
-        f"  Its loops are {', '.join(names) or 'none'}; an op's own loops keep these names inside every tile."
+        f"  Its loops are {', '.join(names) or 'none'}."
     )
 
 
@@ -83,7 +90,7 @@ def amount_of(item: Any, op: Op) -> Expr:
     return expr if expr.value is None else Expr.of(whole_number(expr.value, "a size"))
 
 
-def permutation(op: Tileable, order: Any, complete: bool = False) -> list[int]:
+def permutation(op: HasLoops, order: Any, complete: bool = False) -> list[int]:
     """Positions, outermost first. With `complete`, the loops that `order` leaves out keep their places."""
     names = op.loop_names
     if not isinstance(order, list | tuple | str):

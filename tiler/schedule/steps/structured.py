@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from tiler.dialects.linalg.generic import Generic
 from tiler.dialects.linalg.structured import Structured
 from tiler.dialects.transform.tiling import ConvertToLoops, Generalize, Interchange
+from tiler.ir import Loop
 from tiler.schedule.declare import Results, step
 from tiler.schedule.run import Run, Target
 from tiler.schedule.steps.arguments import Order, permutation
 from tiler.schedule.steps.tiling import require_form
 from tiler.transforms import interchange as reordering
 from tiler.transforms import to_loops
+from tiler.transforms.interchange_loops import interchange_loops
 
 _STRUCTURED = "a structured linalg op"
 
@@ -30,15 +34,18 @@ def generalize(run: Run, target: Target) -> Results:
 
 @step(Interchange)
 def interchange(run: Run, target: Target, order: Order = (), *, unsafe: bool = False) -> Results:
-    """Reorder loops: `order` lists them all by name or position, outermost first.
+    """Reorder loops: `order` lists them by name or position, outermost first.
 
     On a structured op it reorders the op's own loops, and a named op is generalized first; it gives `.transformed`,
-    also called `.tiled`. On a loop it reorders that loop and those directly inside it, and gives `.loop` and `.loops`.
+    also called `.tiled`. On a loop it reorders that loop and those nested in it, of which `order` may name just some;
+    it gives `.loop` and `.loops`. MLIR 22 has no transform op for that case, so `to_script` refuses it.
 
     >>> s0 = tiler.Schedule(tiler.kernels.matmul(37, 29, 23))
     >>> "(k, i, j) -> (i, k)" in s0.interchange("linalg.matmul", ["k", "i", "j"]).to_mlir()
     True
     """
+    if not run.in_script and any(isinstance(op, Loop) for op in run.ops(target)):
+        return _interchange_nests(run, run.ops(target, Loop, "either structured ops or loops"), order)
     ops = run.ops(target, Structured, _STRUCTURED)
     if run.in_script and not order:
         return {"transformed": ops, "tiled": ops}
@@ -50,6 +57,24 @@ def interchange(run: Run, target: Target, order: Order = (), *, unsafe: bool = F
         run.cannot_export()
     made = [reordering.interchange(run, op, each) for op, each in zip(ops, orders)]
     return {"transformed": made, "tiled": made}
+
+
+class _Nest(NamedTuple):
+    loop_names: tuple[str, ...]
+    name: str = "this loop nest"
+
+
+def _interchange_nests(run: Run, targets: list[Loop], order: Order) -> Results:
+    run.cannot_export()
+    nests = []
+    for outermost in (loop for loop in targets if not any(other in targets for other in loop.ancestors())):
+        loops = [outermost]
+        while len(inner := [op for op in loops[-1].loop_body if isinstance(op, Loop)]) == 1:
+            loops += inner
+        names = tuple(name for loop in loops for name in loop.loop_names)
+        nests.append(interchange_loops(run, loops, permutation(_Nest(names), order, complete=bool(order))))
+    depth = min(map(len, nests))
+    return {"loop": [nest[0] for nest in nests], "loops": tuple([nest[n] for nest in nests] for n in range(depth))}
 
 
 @step(ConvertToLoops)
