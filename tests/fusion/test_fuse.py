@@ -19,6 +19,7 @@ from tiler import TransformError
 
 SQUARE = "%s = arith.mulf %x0, %x0 : f32; %s"
 ADD = "%s = arith.addf %x0, %y0 : f32; %s"
+EXPAND = "%Q = tensor.expand_shape %P [[0], [1, 2]] output_shape [9, 2, 5] : {whole} into {part}"
 MATMUL_SHAPES = (7, 11), (11, 5), (7, 5)
 
 
@@ -105,13 +106,13 @@ def test_fuse_takes_sizes_and_order_as_parameters():
         ("%Q = tensor.extract_slice %P[1, 2] [7, 6] [1, 1] : {whole} to {part}", (9, 10), (7, 6), [3, 4]),
         ("%Q = tensor.extract_slice %P[1, 2] [1, 6] [1, 1] : {whole} to {part}", (9, 10), (6,), [4]),
         ("%Q = tensor.extract_slice %P[1, 0] [4, 4] [2, 3] : {whole} to {part}", (9, 10), (4, 4), [3, 3]),
-        ("%Q = tensor.expand_shape %P [[0], [1, 2]] output_shape [9, 2, 5] : {whole} into {part}", (9, 10), (9, 2, 5), [4, 1, 2]),
-        ("%Q = tensor.expand_shape %P [[0], [1, 2]] output_shape [9, 2, 5] : {whole} into {part}", (9, 10), (9, 2, 5), [4, 0, 2]),
+        (EXPAND, (9, 10), (9, 2, 5), [4, 1, 2]),
+        (EXPAND, (9, 10), (9, 2, 5), [4, 0, 2]),
         ("%Q = tensor.collapse_shape %P [[0], [1, 2]] : {whole} into {part}", (9, 2, 5), (9, 10), [4]),
         ("%Q = tensor.collapse_shape %P [[0], [1, 2]] : {whole} into {part}", (9, 2, 5), (9, 10), [4, 3]),
         ("%Q = tensor.collapse_shape %P [[0, 1], [2]] : {whole} into {part}", (1, 9, 5), (9, 5), [4, 3]),
     ],
-)  # fmt: skip
+)
 def test_clean_up_reaches_through_slices_and_reshapes(between, shape, seen, sizes):
     s = chain(between, seen, shape)
     assert_like_mlir(s.fuse(tagged(s, "consumer"), sizes, apply_cleanup=True))

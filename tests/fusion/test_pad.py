@@ -19,6 +19,7 @@ from fusion.programs import (
 from tiler import TransformError
 
 SHAPES = (7, 11), (11, 5), (7, 5)
+KEEP_GREATER = "%c = arith.cmpf ogt, %x0, %y0 : f32; %s = arith.select %c, %x0, %y0 : f32; %s"
 INDEX = "%k = linalg.index 1 : index; %n = arith.index_cast %k : index to i32;"
 
 
@@ -46,7 +47,7 @@ def test_a_dynamic_loop_needs_a_bound_or_a_multiple():
         s.pad("linalg.matmul")
 
 
-@pytest.mark.parametrize("values", ["", 'padding_values = ["0.0", "0x00000000", #ub.poison], '])
+@pytest.mark.parametrize("values", ["", 'padding_values = ["0.0", "0x00000000", 1.0 : f32], '])
 def test_padding_values_of_scripts(values):
     match = '%m = structured.match ops{["linalg.matmul"]} in %root'
     pad = f"%a, %b, %c = structured.pad %m pad_to_multiple_of [4, 4, 4] {{{values}padding_dimensions = [0, 2, 5]}}"
@@ -72,13 +73,13 @@ def test_a_padded_result_is_not_padded_again():
         ("f32", "%d = arith.subf %x0, %x1 : f32; %s = arith.addf %y0, %d : f32; %s", [2, 2], [0, 1]),
         ("f32", "%m = math.absf %x0 : f32; %s = arith.minimumf %y0, %m : f32; %s", [-math.inf, 0], [0, 0]),
         ("f32", "%m = math.absf %x0 : f32; %s = arith.maximumf %y0, %m : f32; %s", [0, 0], [1, 0]),
-        ("f32", "%c = arith.cmpf ogt, %x0, %y0 : f32; %s = arith.select %c, %x0, %y0 : f32; %s", [-math.inf, 0], [0, 0]),
+        ("f32", KEEP_GREATER, [-math.inf, 0], [0, 0]),
         ("i32", "%q = arith.divsi %x0, %x1 : i32; %s = arith.addi %y0, %q : i32; %s", [0, 1], [0, 0]),
         ("i32", "%s = arith.andi %y0, %x0 : i32; %s", [-1, 0], [0, 0]),
         ("i32", "%s = arith.minsi %y0, %x0 : i32; %s", [2**31 - 1, 0], [1000, 0]),
         ("i32", INDEX + "%p = arith.muli %n, %x0 : i32; %s = arith.addi %y0, %p : i32; %s", [0, 9], [1, 0]),
     ],
-)  # fmt: skip
+)
 def test_a_value_must_be_neutral_for_the_whole_body(element, body, good, bad):
     s = row_reduction(body, columns=7, element=element)
     assert_keeps_values(s.pad("linalg.generic", {"k": 4}, [*good, 0]))

@@ -16,6 +16,8 @@ from fusion.programs import (
 )
 from tiler import TransformError
 
+FLOAT_COMBINERS = ["addf", "mulf", "maximumf", "minimumf", "maxnumf", "minnumf"]
+INTEGER_COMBINERS = ["addi", "muli", "andi", "ori", "xori", "maxsi", "minsi", "maxui", "minui"]
 STEPS = {
     "split": lambda s: s.split_reduction("linalg.generic", 3),
     "interleaved": lambda s: s.split_reduction("linalg.generic", 3, 1, inner_parallel=True),
@@ -93,10 +95,7 @@ def test_a_script_gets_a_handle_to_each_fill_and_combining_op():
 
 
 @each_step
-@pytest.mark.parametrize(
-    "combiner",
-    ["addf", "mulf", "maximumf", "minimumf", "maxnumf", "minnumf", "addi", "muli", "andi", "ori", "xori", "maxsi", "minsi", "maxui", "minui"],
-)
+@pytest.mark.parametrize("combiner", FLOAT_COMBINERS + INTEGER_COMBINERS)
 def test_each_combiner_starts_from_its_neutral_value(step, combiner):
     element = "f32" if combiner.endswith("f") else "i32"
     assert_keeps_values(step(row_reduction(f"%s = arith.{combiner} %y0, %x0 : {element}; %s", element=element)))

@@ -126,13 +126,12 @@ def fuse_into(context: Context, producers: Iterable[Op], container: Op) -> tuple
     rewriter, pending = context.rewriter, list(dict.fromkeys(producers))
     fused: list[Op] = []
     while pending:
-        used = [op for op in pending if any(container.contains(user) for value in op.results for user in value.users)]
-        if not used:
+        producer = next((op for op in pending if _is_used_by(op, container)), None)
+        if producer is None:
             raise TransformError(
                 f"cannot fuse {pending[0].name} into {_describe(container)}: nothing in there uses its result.\n"
                 "  Fuse the ops between them first, or pick the loop that slices its result."
             )
-        producer = _last(used)
         pending.remove(producer)
         _check_movable(context, producer, container)
         earlier = len(fused)
@@ -230,6 +229,10 @@ def _uses_inside(producer: Op, container: Op) -> list[Op]:
     """In the order of the text."""
     users = {user for value in producer.results for user in value.users}
     return [op for op in container.walk()[1:] if op in users]
+
+
+def _is_used_by(producer: Op, container: Op) -> bool:
+    return any(container.contains(user) for value in producer.results for user in value.users)
 
 
 def _comes_after(user: Op, container: Op) -> bool:

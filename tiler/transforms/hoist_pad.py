@@ -243,13 +243,17 @@ def _carried_through(pad: Pad, updated: Value, loop: For) -> int | None:
 
 def _is_put_back(pad: Pad, updated: Value, argument: Value, next_value: Value) -> bool:
     """Whether the next iteration would pad exactly the unpadded part of `updated`."""
-    source, value = _uncast(pad.source), _uncast(next_value)
-    if isinstance(taken := source.op, ExtractSlice) and taken.source is argument:
-        if not (isinstance(put := value.op, InsertSlice) and put.dest is argument and same_slice(taken, put)):
+    slices, source, value = [], _uncast(pad.source), _uncast(next_value)
+    while source is not argument:
+        if not isinstance(source.op, ExtractSlice):
+            return False
+        slices.append(source.op)
+        source = _uncast(source.op.source)
+    for taken in reversed(slices):
+        put = value.op
+        if not (isinstance(put, InsertSlice) and put.dest is taken.source and same_slice(taken, put)):
             return False
         value = _uncast(put.source)
-    elif source is not argument:
-        return False
     if value.op is not None and value.op.name in COPY_BACK_OPS:
         value = _uncast(value.op.operands[0])
     part = value.op

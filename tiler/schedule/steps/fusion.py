@@ -74,8 +74,9 @@ def fuse(
 def fuse_into_containing_op(run: Run, target: Target, into: Target, *, unsafe: bool = False) -> Results:
     """Move a producer into a loop that uses its result, and compute there only the slices that the loop takes.
 
-    `target` may hold several producers, which may feed each other. One that cannot be tiled is copied in whole. One
-    that is still needed outside stays there as well, unless the tiles of an `scf.forall` add up to all of it.
+    `target` may hold several producers: each is fused once, as soon as the loop uses it, so list them last to first.
+    One that cannot be tiled is copied in whole. One that is still needed outside stays there as well, unless the
+    tiles of an `scf.forall` add up to all of it.
     A producer of the tensor that the loop updates, such as a fill, is refused if the loop comes back to an element.
 
     Gives `.fused`, the new ops, and `.loop`.

@@ -215,7 +215,7 @@ def hoist_pad(
 
 
 def _suits_mlir(op: tensor.Pad, num_loops: int) -> bool:
-    """MLIR hoists only the pad of one slice, of a tensor from outside the loops or at a fixed place in one they carry."""
+    """MLIR hoists only the pad of one slice: of a tensor from outside, or at a fixed place in a carried one."""
     piece, loops = op.source.op, hoisting.enclosing_loops(op, num_loops)
     if not isinstance(piece, ExtractSlice) or not loops:
         return False
