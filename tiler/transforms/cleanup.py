@@ -26,7 +26,8 @@ def eliminate_common_subexpressions(rewriter: Rewriter, scope: Op) -> int:
 
 
 def _merge_inside(rewriter: Rewriter, holder: Op, visible: ChainMap[Hashable, Op]) -> None:
-    if holder.dialect != "transform" and not has_fixed_body(holder):
+    # A masked op does not compute what its unmasked twin does.
+    if holder.dialect != "transform" and holder.name != "vector.mask" and not has_fixed_body(holder):
         for block in holder.blocks:
             _merge_block(rewriter, block, ChainMap() if holder.isolated else visible.new_child())
 

@@ -49,8 +49,8 @@ def simplify(context: Context, ops: Iterable[Op]) -> None:
 
 
 def has_fixed_body(op: Op) -> bool:
-    """Whether the body must stay as it is: a named op's name implies it, and a mask holds exactly one op."""
-    return op.name == "vector.mask" or (isinstance(op, Structured) and op.name not in _WRITTEN_BODIES)
+    """Whether the body must stay as it is, because a named op's name implies it."""
+    return isinstance(op, Structured) and op.name not in _WRITTEN_BODIES
 
 
 def ops_inside(scope: Op) -> Iterator[Op]:
