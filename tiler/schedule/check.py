@@ -117,7 +117,7 @@ def _difference(got: np.ndarray | None, expected: np.ndarray, tolerance: float) 
     at = tuple(int(index) for index in np.argwhere(~same)[0])
     beyond = f" by more than {tolerance:g} of the largest" if tolerance else ""
     return (
-        f"differs{beyond} in {(~same).sum()} of {same.size} elements: at {list(at)} it is {got[at]}, not {expected[at]}"
+        f"differs{beyond} in {(~same).sum()} of {same.size} elements: at {list(at)} it is {got[at]!s}, not {expected[at]!s}"
     )
 
 

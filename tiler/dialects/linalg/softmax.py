@@ -77,7 +77,8 @@ class Softmax(Tileable, name="linalg.softmax"):
         machine.touch(source, self.source)
         dest = machine.take(self, self.dest)
         if source.size:
-            powers = np.exp(source - np.fmax.reduce(source, self.dimension, keepdims=True))
+            shifted = source - np.fmax.reduce(source, self.dimension, keepdims=True)
+            powers = np.exp(shifted.astype(np.float64)).astype(source.dtype)  # rounded as math.exp is
             totals = np.add.accumulate(powers, self.dimension).take([-1], self.dimension)  # in the order of the loop
             dest[...] = powers / totals
         machine.touch(dest, self.dest, write=self.on_buffers)
