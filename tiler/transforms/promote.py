@@ -47,6 +47,7 @@ def promote(context: Context, op: Structured, chosen: Collection[int], full: Col
     if harm:
         context.note(f"{op.name} works on partial tiles, not full ones: {harm}")
     ahead, behind, operands = context.rewriter.before(op), context.rewriter.after(op), list(op.operands)
+    copies = []
     for number in numbers:
         tile = op.operands[number]
         buffer = part = _allocate(ahead, tile, capacities[number], storage)
@@ -54,12 +55,14 @@ def promote(context: Context, op: Structured, chosen: Collection[int], full: Col
             part = take_part(ahead, buffer, Box((Expr.of(0),) * tile.rank, bounds.sizes_of(tile)))
         if number in filled:
             ahead.insert(Fill(inputs=[build.splat(ahead, 0, tile.shaped.element)], outputs=[buffer]))
-        ahead.insert(Copy(inputs=[tile], outputs=[part]))
+        copies.append(Copy(inputs=[tile], outputs=[part]))
         if number >= len(op.inputs):
             behind.insert(Copy(inputs=[part], outputs=[tile]))
         if not storage.on_stack:
             behind.insert(Dealloc(memref=buffer))
         operands[number] = buffer if number in filled and not harm else part
+    for copy in copies:
+        ahead.insert(copy)
     ahead.set_operands(op, operands)
 
 

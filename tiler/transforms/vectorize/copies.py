@@ -13,7 +13,7 @@ from tiler.dialects.tensor.pad import Pad
 from tiler.dialects.tensor.slices import InsertSlice
 from tiler.dialects.vector import build
 from tiler.dialects.vector.build import Place
-from tiler.dialects.vector.lanes import shape_of
+from tiler.dialects.vector.lanes import shape_of, splat_of
 from tiler.ir import Expr, MemRefType, Rewriter, Value, bounds
 from tiler.ir.expr import Like
 from tiler.transforms.context import Context
@@ -49,6 +49,8 @@ def border_value(rewriter: Rewriter, op: Pad) -> Value:
 def vectorize_pack(context: Context, op: Pack, request: Request) -> list[int]:
     """The lanes are those of the result's outer axes."""
     tiles, rank = _static_tiles(op), op.source.rank
+    if op.padding_value is not None and splat_of(op.padding_value) is None:
+        request.go_past_mlir(op, "its padding value is not a constant", "Pad with a constant.")
     outer = choose_lanes(context, op, default_loop_names(rank), bounds.sizes_of(op.dest)[:rank], request)
     rewriter, packed, order = context.rewriter.before(op), [*outer, *tiles], _split_order(op)
     vector = _read(rewriter, op.source, _plain_shape(op, packed), op.padding_value)
