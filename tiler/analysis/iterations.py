@@ -5,23 +5,31 @@ Nothing here visits every iteration, so the cost does not grow with the size of 
 
 from __future__ import annotations
 
+import functools
 import itertools
+import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from tiler.errors import TilerError
-from tiler.ir import INDEX, Block, Expr, IntegerType, Loop, Op, Range, Tileable, Value, bounds
+from tiler.ir import INDEX, Block, Expr, IntegerType, Loop, Machine, Op, Range, SizeOf, Tileable, Value, bounds
 from tiler.ir.expr import Atom, Like
 
 Point = dict[Value, int]
 """The values of some induction variables. One that is left out stands at its first iteration."""
 
 _MAX_POINTS = 512
-_MAX_RECIPE_OPS = 48
+_MAX_RECIPE_OPS = 80
 _MAX_COUNTS = 4000
+
+
+class Recipe(NamedTuple):
+    inputs: Sequence[Expr]
+    combine: Callable[..., int] = int
 
 
 class Evaluator:
@@ -31,7 +39,7 @@ class Evaluator:
         self.given = given
         self.guess = guess
         self._ranges: dict[Atom, Range | None] = {}
-        self._recipes: dict[Atom, list[Expr] | None] = {}
+        self._recipes: dict[Atom, Recipe | None] = {}
         self._sources: dict[Atom, dict[Atom, None]] = {}
 
     def range_of(self, leaf: Atom) -> Range | None:
@@ -83,11 +91,10 @@ class Evaluator:
                     return False
         return True
 
-    def recipe(self, leaf: Atom) -> list[Expr] | None:
-        """The operands of a leaf that integer arithmetic computes, though no `Expr` can say how: a comparison, say."""
+    def recipe(self, leaf: Atom) -> Recipe | None:
+        """How to compute a leaf that `bounds.resolve` leaves alone: a comparison, a cast, a very long expression."""
         if leaf not in self._recipes:
-            op = leaf.op if isinstance(leaf, Value) and _is_short_arithmetic(leaf) else None
-            self._recipes[leaf] = op and [bounds.resolve(bounds.expr_of(operand)) for operand in op.operands]
+            self._recipes[leaf] = _recipe(leaf)
         return self._recipes[leaf]
 
     def _sources_of(self, exprs: Iterable[Expr]) -> dict[Atom, None]:
@@ -96,7 +103,7 @@ class Evaluator:
             if leaf not in self._sources:
                 recipe = self.recipe(leaf)
                 own = {} if recipe else {leaf: None}
-                self._sources[leaf] = self._sources_of(recipe or self.range_of(leaf) or ()) | own
+                self._sources[leaf] = self._sources_of(recipe.inputs if recipe else self.range_of(leaf) or ()) | own
             found |= self._sources[leaf]
         return found
 
@@ -121,28 +128,44 @@ class _Values(dict[Any, int]):
         elif span := evaluator.range_of(leaf):
             self[leaf] = self.of(span.lower)
         elif recipe := evaluator.recipe(leaf):
-            op = leaf.op
-            wide = zip(op.operands, map(self.of, recipe))
-            operands = [n if value.type == INDEX else np.array(n).astype(value.type.dtype)[()] for value, n in wide]
-            with np.errstate(all="ignore"):
-                self[leaf] = int(op.run(None, *operands))
+            self[leaf] = recipe.combine(*map(self.of, recipe.inputs))
         else:
             self[leaf] = evaluator.guess(leaf)
         return self[leaf]
 
 
-def _is_short_arithmetic(value: Value) -> bool:
-    def suits(op: Op | None) -> bool:
-        if op is None or op.dialect != "arith" or len(op.results) != 1 or not op.operands:
-            return False
-        return all(each.type == INDEX or isinstance(each.type, IntegerType) for each in (*op.operands, *op.results))
+def _recipe(leaf: Atom) -> Recipe | None:
+    if isinstance(leaf, SizeOf):
+        size = bounds.size_of(leaf.value, leaf.axis)
+        return None if size.atom == leaf else Recipe([size])
+    if not isinstance(leaf, Value) or (op := leaf.op) is None or not _is_integer(leaf) or not _has_short_history(op):
+        return None
+    if (constant := bounds.constant_of(leaf)) is not None:
+        return Recipe([Expr.of(constant)])
+    if leaf.type == INDEX and (definition := op.index_expr(leaf)) is not None:
+        return Recipe([definition])
+    if op.dialect != "arith" or len(op.results) != 1 or not op.operands or not all(map(_is_integer, op.operands)):
+        return None
 
-    pending, seen = [value], set()
-    while pending and len(seen) <= _MAX_RECIPE_OPS:
-        if (op := pending.pop().op) and op not in seen and (suits(op) or op.dialect == "affine"):
-            seen.add(op)
-            pending += op.operands
-    return suits(value.op) and not pending
+    def run(*numbers: int) -> int:
+        pairs = zip(op.operands, numbers)
+        operands = [n if value.type == INDEX else np.array(n).astype(value.type.dtype)[()] for value, n in pairs]
+        with np.errstate(all="ignore"):
+            return int(op.run(cast(Machine, None), *operands))  # arithmetic asks nothing of a machine
+
+    return Recipe([bounds.expr_of(operand) for operand in op.operands], run)
+
+
+def _is_integer(value: Value) -> bool:
+    return value.type == INDEX or isinstance(value.type, IntegerType)
+
+
+def _has_short_history(op: Op) -> bool:
+    """Whether few enough ops lead to this one that following them all is safe."""
+    found = [op]
+    for each in itertools.islice(found, _MAX_RECIPE_OPS):
+        found += {value.op for value in each.operands if value.op and _is_integer(value)}.difference(found)
+    return len(found) <= _MAX_RECIPE_OPS
 
 
 def landmarks(iterations: range) -> Sequence[int]:
@@ -168,7 +191,7 @@ class Stop:
 class _Level:
     variable: Value
     body: list[Stop | _Level]
-    needs: set[Value] = field(default_factory=set)  # the variables that its own and its inner bounds depend on
+    nests: Counter[tuple[Value, ...]] = field(default_factory=Counter)  # from this loop down to each stop inside
 
 
 class _Stretch(NamedTuple):
@@ -192,12 +215,14 @@ class Walk:
         self.evaluator = evaluator
         self.stops: list[Stop] = []
         self._wanted = wanted
+        self._needs = functools.cache(lambda variable: set(evaluator.variables(evaluator.range_of(variable) or ())))
+        self._groups = functools.cache(self._independent_groups)
         self._paths: dict[Stop | _Level, tuple[list[Stop | _Level], _Level | None]] = {}
         self._body = self._read(block, [], ())
         self._link(self._body, None)
         for cap in (None, 64, 8, 2, 1):
             self.cap: int | None = cap
-            self._known: dict[Any, list[_Stretch]] = {}
+            self._known: dict[Any, int] = {}
             self._budget: float = _MAX_COUNTS + 4 * len(self._paths)
             try:
                 self.count = self._visits(self._body, {})
@@ -232,7 +257,7 @@ class Walk:
         for item in path:
             siblings = self._paths[item][0]
             number += self._visits(siblings[: siblings.index(item)], point)
-            if isinstance(item, _Level) and (whole := self._iterations(item, point)):
+            if isinstance(item, _Level) and (whole := self._iterations(item.variable, point)):
                 wanted = (near.get(item.variable, whole[0]) - whole[0]) // whole.step
                 point[item.variable] = value = whole[min(max(wanted, 0), len(whole) - 1)]
                 for part, visits in self._stretches(item, point):
@@ -245,8 +270,9 @@ class Walk:
                 inner = self._read(op.loop_body, [], (*variables, *op.induction_variables))
                 for variable in reversed(op.induction_variables if inner else ()):
                     level = _Level(variable, inner)
-                    level.needs.update(self.evaluator.variables(self.evaluator.range_of(variable) or ()))
-                    level.needs.update(*(item.needs for item in inner if isinstance(item, _Level)))
+                    for item in inner:
+                        below = item.nests if isinstance(item, _Level) else {(): 1}
+                        level.nests.update({(variable, *nest): stops for nest, stops in below.items()})
                     inner = [level]
                 body += inner
             elif self._wanted(op):
@@ -267,42 +293,59 @@ class Walk:
             if isinstance(item, _Level):
                 self._link(item.body, item)
 
-    def _iterations(self, level: _Level, point: Point) -> range:
-        return self.evaluator.iterations(level.variable, point)[: self.cap]
+    def _iterations(self, variable: Value, point: Point) -> range:
+        return self.evaluator.iterations(variable, point)[: self.cap]
 
     def _visits(self, body: Sequence[Stop | _Level], point: Point) -> int:
-        total = 0
-        for item in body:
-            if isinstance(item, Stop):
-                total += 1
-                continue
-            for iterations, visits in self._stretches(item, point):
-                total += len(iterations) * visits
-        return total
+        nests = (each for item in body if isinstance(item, _Level) for each in item.nests.items())
+        direct = sum(isinstance(item, Stop) for item in body)
+        return direct + sum(stops * self._points(nest, point) for nest, stops in nests)
 
     def _stretches(self, level: _Level, point: Point) -> list[_Stretch]:
-        key = level, *(value for name, value in point.items() if name in level.needs and name is not level.variable)
+        matters = any(level.variable in self._needs(inner) for nest in level.nests for inner in nest)
+        iterations = self._iterations(level.variable, point)
+        return _split(iterations, lambda at: self._visits(level.body, point | {level.variable: at}), matters)
+
+    def _points(self, nest: tuple[Value, ...], point: Point) -> int:
+        """How many iterations a perfect nest has."""
+        return math.prod(self._points_of_group(group, needs, point) for group, needs in self._groups(nest))
+
+    def _points_of_group(self, group: tuple[Value, ...], needs: Sequence[Value], point: Point) -> int:
+        key = group, *(point.get(variable) for variable in needs)
         if key not in self._known:
             self._budget -= 1
             if self._budget < 0:
                 raise _TooIrregular
-            self._known[key] = self._split(level, point)
+            outer, inner = group[0], group[1:]
+            iterations = self._iterations(outer, point)
+            stretches = _split(iterations, lambda at: self._points(inner, point | {outer: at}), bool(inner))
+            self._known[key] = sum(len(part) * visits for part, visits in stretches)
         return self._known[key]
 
-    def _split(self, level: _Level, point: Point) -> list[_Stretch]:
-        """Halve the loop until the landmarks of each part agree. Ragged edges need few halvings."""
-        pending, found = [self._iterations(level, point)], []
-        while pending:
-            part = pending.pop()
-            counts = []
-            for value in landmarks(part) if level.variable in level.needs else part[:1]:
-                counts.append(self._visits(level.body, point | {level.variable: value}))
-            if len(set(counts)) == 1:
-                found.append(_Stretch(part, counts[0]))
-            elif counts:
-                cut = -1 if len(set(counts[:-1])) == 1 else len(part) // 2
-                pending += [part[cut:], part[:cut]]
-        return found
+    def _independent_groups(self, nest: tuple[Value, ...]) -> list[tuple[tuple[Value, ...], list[Value]]]:
+        """Loops whose bounds depend on each other, each group with the outer variables that it depends on."""
+        groups: list[set[Value]] = []
+        for variable in nest:
+            linked = [group for group in groups if group & self._needs(variable)]
+            groups = [group for group in groups if group not in linked] + [{variable}.union(*linked)]
+        return [
+            (tuple(filter(group.__contains__, nest)), list(set().union(*map(self._needs, group)) - group))
+            for group in groups
+        ]
+
+
+def _split(iterations: range, visits_at: Callable[[int], int], may_vary: bool) -> list[_Stretch]:
+    """Halve a loop until the landmarks of each part agree. A ragged edge needs just one cut."""
+    pending, found = [iterations], []
+    while pending:
+        part = pending.pop()
+        counts = list(map(visits_at, landmarks(part) if may_vary else part[:1]))
+        if len(set(counts)) == 1:
+            found.append(_Stretch(part, counts[0]))
+        elif counts:
+            cut = -1 if len(set(counts[:-1])) == 1 else len(part) // 2
+            pending += [part[cut:], part[:cut]]
+    return found
 
 
 def resolved(items: Iterable[Like]) -> tuple[Expr, ...]:

@@ -21,6 +21,8 @@ from tiler.ir import Box, Expr, Loop, MemRefType, Op, Tileable, UnknownOp, Value
 
 Span = tuple[int, int]
 """From the first index up to, and without, the second."""
+Origins = dict[Value, tuple[Value, str | None]]
+"""For each value, its first version and the earliest telling name among its versions."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +46,7 @@ class OperandTile:
         spans = []
         pick = ends if self.offsets[axis].is_linear else landmarks
         for each in evaluator.points(free, pick, point) if free else [point]:
-            offset, size, stride = (evaluator.value(expr, each) for expr in self.exprs(axis))
+            offset, size, stride = [evaluator.value(expr, each) for expr in self.exprs(axis)]
             if size > 0:
                 spans.append(sorted((offset, offset + (size - 1) * stride)))
         if not spans:
@@ -52,13 +54,21 @@ class OperandTile:
         return min(low for low, _ in spans), max(high for _, high in spans) + 1
 
 
-def operand_tiles(op: Op) -> list[OperandTile]:
-    """What an op reads, then what it writes. Empty for one that moves no data, such as a slice or a loop."""
-    if tile := _subscripted(op):
+def operand_tiles(op: Op, origins: Origins | None = None) -> list[OperandTile]:
+    """What an op reads, then what it writes. Empty for one that moves no data, such as a slice or a loop.
+
+    Calls on one unchanging module may share a dictionary of `origins`, so that no chain of updates is followed twice.
+    """
+    origins = {} if origins is None else origins
+    if tile := _subscripted(origins, op):
         return [tile]
     if isinstance(op, Slice):
         copies = op.part.op is not op and not _is_computed(op.part)
-        return [_traced(op, op.part, False), _outward(_through(_whole(op, op.part, True), op))] if copies else []
+        return (
+            [_traced(origins, op, op.part, False), _outward(origins, _through(_whole(op, op.part, True), op))]
+            if copies
+            else []
+        )
     if not _computes(op):
         return []
     tied = {op.tied_operand(result): result for result in op.results}
@@ -73,26 +83,26 @@ def operand_tiles(op: Op) -> list[OperandTile]:
                     value in tied or value in written or (None in written and isinstance(value.type, MemRefType))
                 )
             if not is_output:
-                reads.append(_traced(op, value, False))
+                reads.append(_traced(origins, op, value, False))
             else:
-                writes.append(_placed(_traced(op, value, True), tied.get(value)))
+                writes.append(_placed(origins, _traced(origins, op, value, True), tied.get(value)))
     fresh = [result for result in op.results if isinstance(result.type, ARRAYS) and not op.tied_operand(result)]
-    return reads + writes + [_placed(_whole(op, result, True), result) for result in fresh]
+    return reads + writes + [_placed(origins, _whole(op, result, True), result) for result in fresh]
 
 
-def _subscripted(op: Op) -> OperandTile | None:
+def _subscripted(origins: Origins, op: Op) -> OperandTile | None:
     """The one tile of a load, a store or a vector transfer."""
     if isinstance(op, Transfer | Access):
         starts = tuple(map(bounds.expr_of, op.indices))
         sizes = tuple(map(Expr.of, op.extents))
         if isinstance(op, Transfer) and not op.is_whole:  # lanes past the end are masked off
             sizes = tuple(map(minimum, sizes, (end - start for start, end in zip(starts, bounds.sizes_of(op.base)))))
-        tile = _traced(op, op.base, op.vector.op is not op, Box(starts, sizes))
-        return _placed(tile, op.results[0]) if tile.writes and op.results else tile
+        tile = _traced(origins, op, op.base, op.vector.op is not op, Box(starts, sizes))
+        return _placed(origins, tile, op.results[0]) if tile.writes and op.results else tile
     if isinstance(op, VectorAccess):
         lanes = (1,) * op.memref.rank + (op.results or op.operands)[0].shaped.static_shape
         box = Box(op.subscripts, tuple(map(Expr.of, lanes[len(lanes) - op.memref.rank :])))
-        return _traced(op, op.memref, not op.results, box)
+        return _traced(origins, op, op.memref, not op.results, box)
     if isinstance(op, ElementAccess):
         array, starts, writes = op.memref, op.subscripts, any(effect.kind == "write" for effect in op.effects())
     elif isinstance(op, Extract | Insert):
@@ -100,7 +110,7 @@ def _subscripted(op: Op) -> OperandTile | None:
         array, starts = op.operands[writes], tuple(map(bounds.expr_of, op.indices))
     else:
         return None
-    return _traced(op, array, writes, Box(starts, (Expr.of(1),) * len(starts)))
+    return _traced(origins, op, array, writes, Box(starts, (Expr.of(1),) * len(starts)))
 
 
 def _computes(op: Op) -> bool:
@@ -134,20 +144,28 @@ def _whole(op: Op, value: Value, writes: bool, box: Box | None = None) -> Operan
     return OperandTile(op, value, resolved(offsets), resolved(sizes), ones, tuple(range(value.rank)), writes, None)
 
 
-def _traced(op: Op, value: Value, writes: bool, box: Box | None = None) -> OperandTile:
-    return _outward(_whole(op, value, writes, box))
+def _traced(origins: Origins, op: Op, value: Value, writes: bool, box: Box | None = None) -> OperandTile:
+    return _outward(origins, _whole(op, value, writes, box))
 
 
-def _outward(tile: OperandTile) -> OperandTile:
-    value, name = tile.array, tile.name
+def _outward(origins: Origins, tile: OperandTile) -> OperandTile:
     while True:
-        name = value.name if value.name and not value.name[0].isdigit() else name
-        if isinstance(value.op, Slice) and value.op.part is value:
-            tile, value = _through(tile, value.op), value.op.whole
-        elif (earlier := _earlier_version(value)) is not None:
-            value = earlier
-        else:
-            return replace(tile, array=value, name=name)
+        value, name = _first_version(origins, tile.array)
+        tile = replace(tile, array=value, name=name or tile.name)
+        if not (isinstance(value.op, Slice) and value.op.part is value):
+            return tile
+        tile = _through(tile, value.op)
+
+
+def _first_version(origins: Origins, value: Value) -> tuple[Value, str | None]:
+    chain = [value]
+    while chain[-1] not in origins and (earlier := _earlier_version(chain[-1])) is not None:
+        chain.append(earlier)
+    first, name = origins.get(chain[-1], (chain[-1], None))
+    for version in reversed(chain):
+        name = name or (version.name if version.name and not version.name[0].isdigit() else None)
+        origins[version] = first, name
+    return first, name
 
 
 def _earlier_version(value: Value) -> Value | None:
@@ -170,7 +188,7 @@ def _through(tile: OperandTile, cut: Slice) -> OperandTile:
     return replace(tile, array=cut.whole, offsets=tuple(offsets), sizes=tuple(sizes), strides=tuple(strides), axes=axes)
 
 
-def _placed(tile: OperandTile, result: Value | None) -> OperandTile:
+def _placed(origins: Origins, tile: OperandTile, result: Value | None) -> OperandTile:
     """A result that is computed apart and then inserted somewhere lies where it is inserted."""
     if result is None or not (tile.array is result or _is_local(tile.array)):
         return tile
@@ -178,15 +196,15 @@ def _placed(tile: OperandTile, result: Value | None) -> OperandTile:
     while len(value.users) == 1:
         (user,) = value.users
         if isinstance(user, Slice) and user.part is value:
-            return _outward(_through(_whole(tile.op, result, True), user))
+            return _outward(origins, _through(_whole(tile.op, result, True), user))
         if user.results and _cast_source(user.results[0]) is value:
             value = user.results[0]
         elif user.is_terminator and user.block.parent.name == "scf.if":
             value = user.block.parent.results[user.operands.index(value)]
-            tile = _traced(tile.op, value, True, Box((Expr.of(0),) * result.rank, bounds.sizes_of(result)))
+            tile = _traced(origins, tile.op, value, True, Box((Expr.of(0),) * result.rank, bounds.sizes_of(result)))
         else:
             break
-    return _outward(tile)
+    return _outward(origins, tile)
 
 
 def _is_local(array: Value) -> bool:

@@ -61,6 +61,7 @@ class Canvas:
 
     def rect(self, rect: Rect, fill: str = "none", line: str = "none", pen: float = 1, **extra: str) -> None:
         extra["style"] = ",".join(["filled", *filter(None, [extra.get("style")])])
+        extra = {name: _quoted(value) for name, value in extra.items()}
         self._node(rect, fillcolor=fill, color=line, penwidth=str(pen), fixedsize="true", **extra)
 
     def text(
@@ -69,19 +70,26 @@ class Canvas:
         """`y` is the middle of the line, and `x` its left end, right end or centre."""
         width = text_width(text, size, face) * (1.1 if face in (CODE, PROSE) else 1.4)
         left = x - {"left": 0, "centre": width / 2, "right": width}[align]
-        label = clip(text, 140).replace("\\", "\\\\").replace("&", "&amp;") + {"left": "\\l", "right": "\\r"}.get(
-            align, ""
-        )
+        label = _quoted(text) + {"left": "\\l", "right": "\\r"}.get(align, "")
         font = {"fontsize": str(size), "fontcolor": color, "fontname": face}
-        self._node(Rect(left, y, left + width, y), label=graphviz.nohtml(label), shape="plaintext", **font)
+        self._node(Rect(left, y, left + width, y), label=label, shape="plaintext", **font)
 
     def lines(self, segments: Iterable[Segment], color: str, pen: float = 0.6, style: str = "solid") -> None:
         splines = [f"{a:.1f},{-b:.1f} " * 2 + f"{c:.1f},{-d:.1f} " * 2 for a, b, c, d in segments]
         if splines:
             path = ";".join(spline.rstrip() for spline in splines)
-            self.graph.edge("origin", "origin", pos=path, color=color, penwidth=str(pen), style=style, dir="none")
+            self._add("origin -> origin", pos=path, color=color, penwidth=str(pen), style=style, dir="none")
 
     def _node(self, rect: Rect, **attributes: str) -> None:
         centre = f"{(rect.left + rect.right) / 2:.2f},{-(rect.top + rect.bottom) / 2:.2f}"
         size = {"width": f"{rect.width / 72:.4f}", "height": f"{rect.height / 72:.4f}"}
-        self.graph.node(f"n{len(self.graph.body)}", pos=centre, **size, **attributes)
+        self._add(f"n{len(self.graph.body)}", pos=centre, **size, **attributes)
+
+    def _add(self, statement: str, **attributes: str) -> None:
+        """`Digraph.node` would do, but its quoting takes longer than Graphviz takes to draw."""
+        listed = " ".join(f'{name}="{value}"' for name, value in attributes.items())
+        self.graph.body.append(f"\t{statement} [{listed}]\n")
+
+
+def _quoted(text: str) -> str:
+    return clip(text, 140).replace("\\", "\\\\").replace("&", "&amp;").replace('"', "&quot;")

@@ -80,11 +80,13 @@ def stand_in(scene: Scene, op: Op) -> Op:
 
 
 def loop_lines(scene: Scene, loop: Loop) -> list[LoopLine]:
-    columns = zip(loop.induction_variables, loop.ranges, loop.parallel, loop.processors)
-    return [
-        LoopLine(value_name(variable), "{} to {} step {}".format(*map(scene.brief, span)), scene.trips(variable), *rest)
-        for variable, span, *rest in columns
-    ]
+    lines = []
+    for variable, span, parallel, processor in zip(
+        loop.induction_variables, loop.ranges, loop.parallel, loop.processors
+    ):
+        limits = "{} to {} step {}".format(*map(scene.brief, span))
+        lines.append(LoopLine(value_name(variable), limits, scene.trips(variable), parallel, processor))
+    return lines
 
 
 def loop_remark(scene: Scene, loop: Loop) -> str:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
+import bisect
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
-
-import numpy as np
 
 from tiler.analysis.iterations import Evaluator, Point
 from tiler.analysis.operand_tiles import OperandTile, Span
@@ -24,6 +23,7 @@ class Cut(NamedTuple):
 
     spans: dict[Span, Point]  # each with an iteration that touches it
     is_complete: bool
+    overlaps: Sequence[Span] = ()  # between neighbours
 
     @property
     def size(self) -> int:
@@ -75,7 +75,8 @@ class Tiling:
         spans = sorted(span for span in found if span[0] < span[1])
         if len(spans) > MAX_TILES and level == since:
             spans, is_complete = sorted({*spans[:3], self.span(level, axis, point), spans[-1]}), False
-        return Cut({span: found[span] for span in spans}, is_complete)
+        overlaps = [(second[0], first[1]) for first, second in itertools.pairwise(spans) if second[0] < first[1]]
+        return Cut({span: found[span] for span in spans}, is_complete, overlaps)
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,13 @@ class Ruler:
         return self.places[-1]
 
     def place(self, index: float) -> float:
-        return float(np.interp(float(index), np.array(self.indices, float), self.places))
+        return _interpolate(index, self.indices, self.places)
 
     def index(self, place: float) -> int:
-        return int(np.interp(place, self.places, np.array(self.indices, float)))
+        return int(_interpolate(place, self.places, self.indices))
+
+
+def _interpolate(x: float, xs: Sequence[float], ys: Sequence[float]) -> float:
+    x = min(max(x, xs[0]), xs[-1])
+    at = min(bisect.bisect_right(xs, x), len(xs) - 1)
+    return ys[at - 1] + (x - xs[at - 1]) * (ys[at] - ys[at - 1]) / (xs[at] - xs[at - 1])

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
-
-import graphviz
 
 from tiler.analysis.iterations import Point
 from tiler.analysis.operand_tiles import Span
@@ -20,6 +19,7 @@ from tiler.views.panels import Panel, Tour
 from tiler.views.sizes import value_name
 from tiler.views.style import INK, MUTED
 
+_MAX_OWNERS = 200
 STRIP = Ruler((0, 1), (0, 16))
 """The height of a grid that has only one axis."""
 
@@ -83,17 +83,17 @@ class GridPainter:
             drawn: set[int] = set()
             for depth, cut in enumerate(panel.cuts[axis]):
                 indices = {*itertools.chain(*cut.spans)} - drawn
-                is_fine = depth > 0 or len(indices) > 24
-                look = (style.FAINT, 0.5) if is_fine and (depth or len(panel.cuts[axis]) == 1) else (style.RULE, 0.8)
-                canvas.lines(frame.boundaries(axis, sorted(indices)), *look)
+                is_fine = depth > 0 or (len(indices) > 24 and len(panel.cuts[axis]) == 1)
+                color, pen = (style.FAINT, 0.5) if is_fine else (style.RULE, 0.8)
+                canvas.lines(frame.boundaries(axis, sorted(indices)), color, pen)
                 drawn |= indices
             self._blocks(frame, axis)
             self._ticks(frame, axis)
         self._gaps(frame, axes)
         self._owners(frame)
         names = ", ".join(axis_name(panel, axis) for axis in axes)
-        tooltip = style.clip(f"{self.scene.array_name(panel.tiling.tile)}: {names}").replace("\\", "")
-        canvas.rect(frame.rect, line=INK, id=f"frame{len(self.frames)}", tooltip=graphviz.nohtml(tooltip))
+        tooltip = style.clip(f"{self.scene.array_name(panel.tiling.tile)}: {names}")
+        canvas.rect(frame.rect, line=INK, id=f"frame{len(self.frames)}", tooltip=tooltip)
         self.frames.append(frame)
 
     def _bands(self, frame: Frame, axis: int) -> None:
@@ -104,8 +104,7 @@ class GridPainter:
         if len(spans) > 1 and spans[-1][1] == panel.window[axis][1] and spans[-1][1] - spans[-1][0] < cut.size:
             self.canvas.rect(frame.area({axis: spans[-1]}), style.SHADE)
             self.legend["ragged edge"] = None
-        own = list(panel.tiling.cut(panel.first_level, axis, panel.point, panel.first_level).spans)
-        overlaps = [(second[0], first[1]) for first, second in itertools.pairwise(own) if second[0] < first[1]]
+        overlaps = cut.overlaps
         if all(first[1] <= second[0] for first, second in itertools.pairwise(overlaps)):
             for overlap in overlaps:
                 self.canvas.rect(frame.area({axis: overlap}), style.PURPLE_TINT)
@@ -211,7 +210,7 @@ class GridPainter:
         labels |= {low: str(low) for low, _ in panel.cuts[axis][0].spans if start < low < end}
         taken: list[tuple[float, float]] = []
         for index, label in labels.items():
-            place, reach = ruler.place(index), text_width(label, 8) / 2 + 3 if across else 7
+            place, reach = ruler.place(index), text_width(label, 8) / 2 + 4 if across else 9
             if all(abs(place - other) >= reach + room for other, room in taken):
                 taken.append((place, reach))
                 if across:
@@ -244,7 +243,7 @@ class GridPainter:
         axes = [axis for axis in frame[2:] if axis is not None]
         cells = [panel.cuts[axis][level - panel.first_level].spans.items() for axis in axes]
         fits = False
-        for cell in itertools.islice(itertools.product(*cells), 400):
+        for cell in itertools.product(*cells) if math.prod(map(len, cells)) <= _MAX_OWNERS else ():
             point = panel.point | {variable: value for _, at in cell for variable, value in at.items()}
             label = ",".join(str(self._rank(variable, point)) for variable in owners)
             area = frame.area({axis: span for axis, (span, _) in zip(axes, cell)})

@@ -173,7 +173,7 @@ class Tour:
         tilings = [*map(self.tiling, self.kin(panel.tiling.tile) if level == 0 else ()), panel.tiling]
         cuts = [tiling.cut(level, axis, panel.point, level) for tiling in tilings]
         spans = {span: point for cut in cuts for span, point in cut.spans.items()}
-        return Cut(dict(sorted(spans.items())), all(cut.is_complete for cut in cuts))
+        return Cut(dict(sorted(spans.items())), all(cut.is_complete for cut in cuts), cuts[-1].overlaps)
 
     def _add_levels(self, panel: Panel, scales: dict[int, float]) -> None:
         tiling, point = panel.tiling, panel.point

@@ -37,8 +37,8 @@ class Scene:
         self.schedule = as_schedule(program)
         self.root = root_of(self.schedule.module)
         self.evaluator = Evaluator(given_sizes(self.schedule), lambda leaf: self._open_sizes(leaf).example(leaf))
-        self.tiles_of = functools.cache(operand_tiles)
-        self._sizes_in = functools.cache(OpenSizes)
+        self.tiles_of = functools.cache(functools.partial(operand_tiles, origins={}))
+        self._sizes_in = functools.cache(lambda function: OpenSizes(function, self.tiles_of))
 
     @functools.cached_property
     def functions(self) -> dict[str, Func]:
@@ -97,7 +97,7 @@ class Scene:
 
     def shape(self, sizes: Iterable[Like]) -> str:
         """`8×16, last 5×13`. A size that depends on an open one is spelt out."""
-        usual, last, least = [], [], []
+        axes: list[list[str]] = []
         is_open = False
         for size in resolved(sizes):
             if self.evaluator.unknowns([size]) or not (values := self.evaluator.samples(size)):
@@ -111,8 +111,8 @@ class Scene:
             else:
                 values = [value for value in values if value > 0] or [0]
                 words = [str(max(values)), str(values[-1]), str(min(values))]
-            for column, word in zip((usual, last, least), words):
-                column.append(word)
+            axes.append(words)
+        usual, last, least = zip(*axes) if axes else ((), (), ())
         if set(usual) == {"varying"}:
             return "of varying size"
         full, final, smallest = ((" × " if is_open else "×").join(column) for column in (usual, last, least))

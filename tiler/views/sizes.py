@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Callable
 
-from tiler.analysis.operand_tiles import operand_tiles
+from tiler.analysis.operand_tiles import OperandTile
 from tiler.dialects.linalg.structured import Structured
 from tiler.dialects.slices import Slice
 from tiler.dialects.tensor.pad import Pad
@@ -19,7 +20,8 @@ _EXAMPLE_LENGTH, _EXAMPLE_TILE, _EXAMPLE_BORDER = 14, 4, 2
 class OpenSizes:
     """The open sizes of one function. Those that an op needs to be equal share a name and an example."""
 
-    def __init__(self, function: Op) -> None:
+    def __init__(self, function: Op, tiles_of: Callable[[Op], list[OperandTile]]) -> None:
+        self._tiles_of = tiles_of
         self._leaders: dict[Atom, Atom] = {}
         self._names: dict[Atom, str] = {}
         self._examples: dict[Atom, int] = {}
@@ -69,7 +71,7 @@ class OpenSizes:
         if all(None not in value.shape for value in op.operands) and not op.enclosing(Loop):
             return wishes
         arrays = [pair for pair in zip(op.operands, op.indexing_maps) if pair[1].results]
-        tiles = [tile for tile in operand_tiles(op) if tile.axes]
+        tiles = [tile for tile in self._tiles_of(op) if tile.axes]
         by_loop: dict[int, list[Atom]] = {}
         for tile, (_, indexing) in zip(tiles, arrays):
             for axis, loop in zip(tile.axes, indexing.positions):
@@ -100,7 +102,7 @@ class OpenSizes:
 
     def _suit_pad(self, pad: Pad) -> None:
         """A thin border, and data that fits inside it."""
-        source, target = operand_tiles(pad)
+        source, target = self._tiles_of(pad)
         for amount in (*pad.low, *pad.high):
             for leaf in bounds.resolve(amount).leaves():
                 if isinstance(leaf, Value):

@@ -39,9 +39,9 @@ def dark_rules(scope: str = "") -> str:
 def new_graph(name: str, **attributes: str) -> graphviz.Digraph:
     return graphviz.Digraph(
         name,
-        graph_attr={"bgcolor": PAPER, "pad": "0.12", "tooltip": " ", **attributes},
-        node_attr={"shape": "plain", "fontname": PROSE, "fontsize": "11", "fontcolor": INK, "tooltip": " "},
-        edge_attr={"color": RULE, "fontname": PROSE, "fontsize": "10", "fontcolor": MUTED, "tooltip": " "},
+        graph_attr={"bgcolor": PAPER, "pad": "0.12", **attributes},
+        node_attr={"shape": "plain", "fontname": PROSE, "fontsize": "11", "fontcolor": INK},
+        edge_attr={"color": RULE, "fontname": PROSE, "fontsize": "10", "fontcolor": MUTED},
     )
 
 

@@ -18,7 +18,7 @@ from tiler.views.scene import Program, Scene
 from tiler.views.sizes import value_name
 from tiler.views.style import CODE, MUTED
 
-WIDE, NARROW = 740, 300
+WIDE, NARROW = 740, 400
 _BOLD = "Helvetica-Bold"
 _HEAD, _LINE, _BETWEEN = 46, 14, 18
 

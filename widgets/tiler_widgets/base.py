@@ -9,12 +9,15 @@ from typing import Any
 
 import anywidget
 import graphviz
+import ipywidgets
 import traitlets
+from IPython.display import display
 
 from tiler.views.rendering import image_tag, to_svg
 from tiler.views.style import dark_rules
 
 _STATIC = Path(__file__).parent / "static"
+_WIDGET_TYPE = "application/vnd.jupyter.widget-view+json"
 _IMPORT = re.compile(r'^import .* from "\./(.*)";\n', re.MULTILINE)
 
 
@@ -41,15 +44,34 @@ def synced(trait: Any) -> Any:
     return trait.tag(sync=True)
 
 
-def with_picture(bundle: Any, svgs: list[str], description: str) -> Any:
-    """A widget's MIME bundle, plus static pictures for wherever the widget cannot run."""
-    data = bundle[0] if isinstance(bundle, tuple) else bundle
-    data["text/html"] = "".join(f"<div>{image_tag(svg, description)}</div>" for svg in svgs)
-    data["text/plain"] = description
-    return bundle
+class Pictured(ipywidgets.DOMWidget):
+    """A widget that leaves a static picture in the notebook, for wherever it cannot run."""
+
+    def _static_html(self) -> str:
+        raise NotImplementedError
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
+        return {"text/plain": repr(self), "text/html": self._static_html(), _WIDGET_TYPE: view}
+
+    def _ipython_display_(self) -> None:
+        """Two outputs, of which a style sheet shows one. In a single output, a dead widget would hide the picture."""
+        live, static, output = f"tiler-live-{self.model_id}", f"tiler-static-{self.model_id}", ".jp-OutputArea-child"
+        self.add_class(live)
+        hidden = [
+            f"body:has(.{live}) :is(.{static}, {output}:has(.{static}))",
+            f"{output}:not(:has(.{live})):has(+ {output} .{static})",
+        ]
+        bundle = self._repr_mimebundle_()
+        page = f'<style>{", ".join(hidden)} {{display: none}}</style><div class="{static}">{bundle["text/html"]}</div>'
+        display({_WIDGET_TYPE: bundle[_WIDGET_TYPE], "text/plain": ""}, raw=True)
+        display({"text/html": page, "text/plain": bundle["text/plain"]}, raw=True)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"
 
 
-class View(anywidget.AnyWidget):
+class View(Pictured, anywidget.AnyWidget):
     """One Graphviz picture. A subclass calls `_show` with each new graph."""
 
     _css = styles()
@@ -79,5 +101,5 @@ class View(anywidget.AnyWidget):
         if key.startswith("op"):
             self._on_pick(int(key[2:]))
 
-    def _repr_mimebundle_(self, **options: Any) -> Any:
-        return with_picture(super()._repr_mimebundle_(**options), [self.svg], f"{type(self).__name__} view")
+    def _static_html(self) -> str:
+        return f"<div>{image_tag(self.svg, type(self).__name__)}</div>"

@@ -14,7 +14,7 @@ import ipywidgets
 from tiler.errors import TilerError
 from tiler.schedule import Schedule
 from tiler.views.scene import Program, Scene
-from tiler_widgets.base import with_picture
+from tiler_widgets.base import Pictured
 from tiler_widgets.views import Diff, LoopNest, Tiles
 
 
@@ -43,7 +43,7 @@ def explore(function: Callable[..., Program], /, **ranges: Any) -> Exploration:
     return Exploration(function, {name: _control(name, given, defaults.get(name)) for name, given in ranges.items()})
 
 
-class Exploration(ipywidgets.VBox):
+class Exploration(Pictured, ipywidgets.VBox):
     """What `explore` returns. `schedule` is that of the last setting that worked; `error` is why this one did not."""
 
     def __init__(self, function: Callable[..., Program], controls: dict[str, ipywidgets.ValueWidget]) -> None:
@@ -99,14 +99,10 @@ class Exploration(ipywidgets.VBox):
             tiles._load(scene, tiles.function if tiles.function in scene.functions else None)
             diff._load(Scene(origin), scene)
 
-    def _repr_mimebundle_(self, **options: Any) -> Any:
+    def _static_html(self) -> str:
         setting = ", ".join(f"{name}={control.value!r}" for name, control in self.controls.items())
-        svgs = [view.svg for view in self._views or ()]
-        bundle = with_picture(super()._repr_mimebundle_(**options), svgs, f"explore({setting})")
-        bundle["text/html"] = (
-            f"<div><code>{html.escape(setting)}</code></div>{self._message.value}{bundle['text/html']}"
-        )
-        return bundle
+        pictures = "".join(view._static_html() for view in self._views or ())
+        return f"<div><code>{html.escape(setting)}</code></div>{self._message.value}{pictures}"
 
 
 def _control(name: str, given: Any, default: Any) -> ipywidgets.ValueWidget:

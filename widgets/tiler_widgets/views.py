@@ -73,7 +73,7 @@ class Tiles(View):
         self._is_loading = False
         self._load(scene, function, iteration)
         self.observe(self._draw, ["iteration", "_narrow"])
-        self.observe(lambda change: self._is_loading or self._load(self._tour.scene, change.new), "function")
+        self.observe(self._change_function, "function")
 
     @property
     def schedule(self) -> Schedule:
@@ -109,6 +109,10 @@ class Tiles(View):
             with self.hold_sync():
                 self._show(self._picture.canvas.graph)
                 self._drawn = self.iteration
+
+    def _change_function(self, change: Any) -> None:
+        if not self._is_loading:
+            self._load(self._tour.scene, change.new)
 
     def _go_to(self, op: Op) -> None:
         """Move to the nearest iteration in which `op`, or an op inside it, runs."""

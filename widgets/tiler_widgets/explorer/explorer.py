@@ -15,7 +15,7 @@ from tiler.schedule.exports.python import python_steps
 from tiler.views import captions
 from tiler.views.listing import linked_listing
 from tiler.views.scene import Program, Scene, as_schedule
-from tiler_widgets.base import with_picture
+from tiler_widgets.base import Pictured
 from tiler_widgets.explorer import offers
 from tiler_widgets.explorer.branches import Branches, descends
 from tiler_widgets.explorer.parts import Listing, Timeline, Workbench
@@ -24,7 +24,7 @@ from tiler_widgets.views import Diff, LoopNest, Tiles
 _MAX_MENU = 200
 
 
-class Explorer(ipywidgets.VBox):
+class Explorer(Pictured, ipywidgets.VBox):
     """One schedule from every side: its steps, loops, tiles, IR and costs, all linked. Add steps by hand.
 
     Further schedules become branches to compare with. `schedule` is the one on show, and `python` is the code
@@ -188,12 +188,9 @@ class Explorer(ipywidgets.VBox):
         }[what]
         self._workbench.send({"name": name, "text": write()})
 
-    def _repr_mimebundle_(self, **options: Any) -> Any:
-        svgs = [self._loop_nest.svg, self._tiles.svg]
-        bundle = with_picture(super()._repr_mimebundle_(**options), svgs, "Explorer")
+    def _static_html(self) -> str:
         steps = "".join(f"<li><code>{html.escape(str(step))}</code></li>" for step in self.schedule.history)
-        bundle["text/html"] = f"<ol>{steps}</ol>{bundle['text/html']}"
-        return bundle
+        return f"<ol>{steps}</ol>" + "".join(view._static_html() for view in (self._loop_nest, self._tiles, self._diff))
 
 
 def _is_target(op: Op) -> bool:

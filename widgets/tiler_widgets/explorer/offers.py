@@ -38,6 +38,7 @@ def apply(schedule: Schedule, op: Op, name: str, entries: Mapping[str, Any]) -> 
     arguments = {}
     for parameter in _parameters(DECLARATIONS[name])[1:]:
         entry, kind = entries.get(parameter.name, ""), _kind(parameter, op)
+        value: Any
         if kind == "sizes":
             value = {loop: _literal(text) for loop, text in zip(_loop_names(op), entry) if text.strip()} or None
         elif kind == "op":
