@@ -224,3 +224,11 @@ def test_interchange_swaps_loops_that_exist():
     s2 = s1.interchange(s1.loop, ["k0", "i0"])
     assert loops(s2) == [("scf.for", "k0"), ("scf.for", "j0"), ("scf.for", "i0")]
     assert_keeps_values(s2.tile_to_for(s1.tiled, [1]), mlir=True)
+
+
+@pytest.mark.parametrize("buffers", [False, True])
+def test_slices_of_an_empty_axis_are_valid_mlir(buffers):
+    s = matmul(7, 5, 0, buffers=buffers).tile_to_for("linalg.matmul", [3, 2])
+    for each in (s, s.canonicalize(), s.tile_to_for(s.tiled, {"k": 4})):
+        mlir_opt(each.to_mlir())
+        assert_keeps_values(each)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from tiler.dialects.indices import indices
+from tiler.dialects.indices import index_value, indices
 from tiler.dialects.slices import static_shape
 from tiler.dialects.tensor.shapes import Cast, Empty
 from tiler.dialects.tensor.slices import ExtractSlice, InsertSlice, ParallelInsertSlice
@@ -13,28 +13,31 @@ from tiler.ir import REGISTRY, Box, Index, MemRefType, Rewriter, TensorType, Typ
 from tiler.ir.expr import Like
 
 
-def slice_fields(rewriter: Rewriter, box: Box) -> dict[str, Any]:
+def slice_fields(rewriter: Rewriter, whole: Value, box: Box) -> dict[str, Any]:
     """The offsets, sizes and strides of a slice op."""
     offsets, sizes = indices(rewriter, box.offsets), indices(rewriter, box.sizes)
+    for axis, (offset, limit) in enumerate(zip(offsets, whole.shape)):
+        if isinstance(offset, int) and limit is not None and offset >= limit:
+            offsets[axis] = index_value(rewriter, offset)  # MLIR lets an empty slice start there, but not statically
     return {"offsets": offsets, "sizes": sizes, "strides": [1] * len(sizes)}
 
 
 def take_part(rewriter: Rewriter, whole: Value, box: Box) -> Value:
     """A `tensor.extract_slice` or a `memref.subview`."""
     cls = REGISTRY["memref.subview"] if isinstance(whole.type, MemRefType) else ExtractSlice
-    return rewriter.value(cls(source=whole, **slice_fields(rewriter, box)), derived_name(whole, "tile"))
+    return rewriter.value(cls(source=whole, **slice_fields(rewriter, whole, box)), derived_name(whole, "tile"))
 
 
 def put_part(rewriter: Rewriter, part: Value, whole: Value, box: Box) -> Value:
     """A `tensor.insert_slice`."""
-    fields = slice_fields(rewriter, box)
+    fields = slice_fields(rewriter, whole, box)
     part = _fitted(rewriter, part, fields["sizes"])
     return rewriter.value(InsertSlice(source=part, dest=whole, **fields), derived_name(whole, "next"))
 
 
 def put_part_in_parallel(rewriter: Rewriter, part: Value, shared: Value, box: Box) -> None:
     """A `tensor.parallel_insert_slice`. `rewriter` stands in the body of the `scf.forall` that shares `shared`."""
-    fields = slice_fields(rewriter, box)
+    fields = slice_fields(rewriter, shared, box)
     part = _fitted(rewriter, part, fields["sizes"])
     rewriter.at_end(shared.block.terminator.blocks[0]).insert(ParallelInsertSlice(source=part, dest=shared, **fields))
 

@@ -93,8 +93,9 @@ class Slice(Op):
         )
         for axis, (offset, size, stride, limit) in enumerate(zip(self.offsets, sizes, self.strides, whole.shape)):
             self.require(not any(isinstance(n, int) and n < 0 for n in (offset, size)), "has a negative offset or size")
-            if isinstance(offset, int) and isinstance(size, int) and isinstance(stride, int) and limit is not None:
-                self.require(_fits(offset, size, stride, limit), f"runs out of bounds on axis {axis}, of size {limit}")
+            if isinstance(offset, int) and limit is not None:
+                fits = isinstance(size, Value) or isinstance(stride, Value) or _fits(offset, size, stride, limit)
+                self.require(offset < limit and fits, f"runs out of bounds on axis {axis}, of size {limit}")
 
     def view(self, machine: Machine, whole: np.ndarray) -> np.ndarray:
         """The part as a NumPy view of the whole, checked against its bounds."""

@@ -33,7 +33,7 @@ def lower_pack(rewriter: Rewriter, op: Pack, as_insert_slice: bool) -> tuple[Op,
     border = op.padding_value or constant(rewriter, scalar_attr(0, op.source.shaped.element))
     padded = pad_with(rewriter, op.source, border, [0] * rank, high)
     if as_insert_slice and _is_one_block(op):
-        fields = slice_fields(rewriter, Box((Expr.of(0),) * len(sizes), tuple(sizes)))
+        fields = slice_fields(rewriter, op.dest, Box((Expr.of(0),) * len(sizes), tuple(sizes)))
         block = cast(rewriter, padded.output, op.source.shaped.with_shape(size.value for size in sizes[rank:]))
         rewriter.replace(op, [rewriter.value(InsertSlice(source=block, dest=op.dest, **fields))])
         return padded, None, None
@@ -56,7 +56,7 @@ def lower_unpack(rewriter: Rewriter, op: UnPack, as_extract_slice: bool) -> Sequ
     rewriter = rewriter.before(op)
     rank, sizes, zero = op.dest.rank, bounds.sizes_of(op.dest), Expr.of(0)
     if as_extract_slice and _is_one_block(op):
-        fields = slice_fields(rewriter, Box((zero,) * 2 * rank, (Expr.of(1),) * rank + sizes))
+        fields = slice_fields(rewriter, op.source, Box((zero,) * 2 * rank, (Expr.of(1),) * rank + sizes))
         type_ = op.dest.shaped.with_shape(size if isinstance(size, int) else None for size in fields["sizes"][rank:])
         extracted = rewriter.insert(ExtractSlice(source=op.source, output=type_, **fields))
         rewriter.replace(op, [cast(rewriter, extracted.output, op.output.type)])

@@ -145,7 +145,7 @@ class _Packer:
         return Box((*numbers, *[Expr.of(0)] * len(self.sizes)), (*[Expr.of(1)] * len(numbers), *self.stored_sizes))
 
     def _take_slot(self, rewriter: Rewriter, packed: Value, numbers: Sequence[Expr]) -> Value:
-        fields = slice_fields(rewriter, self._slot(numbers))
+        fields = slice_fields(rewriter, packed, self._slot(numbers))
         type_ = packed.shaped.with_shape(static_shape(fields["sizes"][len(numbers) :]))
         return rewriter.value(ExtractSlice(source=packed, **fields, output=type_), f"{self.name}_packed_tile")
 

@@ -87,7 +87,7 @@ def _into_own_slot(rewriter: Rewriter, tile: Structured, partials: Sequence[Valu
     before = rewriter.before(tile)
     slots = []
     for partial, box, output in zip(partials, boxes, tile.outputs):
-        slot = ExtractSlice(source=partial, **slice_fields(before, box), output=output.type)
+        slot = ExtractSlice(source=partial, **slice_fields(before, partial, box), output=output.type)
         slots.append(before.value(slot, derived_name(partial, "tile")))
     rewriter.update(tile, outputs=slots)
     return tile
