@@ -81,6 +81,7 @@ def lab(options: Options) -> None:
     folder = options.folder.expanduser().resolve()
     copy_notebooks(folder)
     flags = ["--ip=localhost", f"--ServerApp.root_dir={folder}", f"--LabApp.default_url=/lab/tree/{TOUR}"]
+    flags.append("--allow-root")  # a container often has no other user
     flags += [f"--port={options.port}"] * (options.port is not None) + ["--no-browser"] * options.no_browser
     LabApp.launch_instance(flags)
 

@@ -11,6 +11,7 @@ MAX_STEP_OPS = 200_000
 MAX_UNROLLED = 20_000  # the vector ops that one op may be unrolled into
 MAX_SCRIPT_OPS = 50_000
 MAX_SCRIPT_STEPS = 2_000
+MAX_SCRIPT_HISTORY_OPS = 2_000_000  # in the modules that its steps leave, all of which the history keeps
 
 # The parser, the printer and the interpreter each spend a dozen Python frames on a level of nesting.
 sys.setrecursionlimit(max(sys.getrecursionlimit(), 32 * MAX_NESTING))

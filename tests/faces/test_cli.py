@@ -1,11 +1,14 @@
 """The `tiler` command."""
 
+import contextlib
 import io
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
+import time
 import urllib.error
 import urllib.request
 from pathlib import Path
@@ -141,16 +144,22 @@ def test_notebooks_are_never_copied_over_edits(tmp_path, monkeypatch):
 
 
 def test_lab_serves_the_tour_on_localhost_behind_a_token(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
     private = {name: str(tmp_path / name) for name in ("JUPYTER_CONFIG_DIR", "JUPYTER_RUNTIME_DIR", "JUPYTER_DATA_DIR")}
-    line = [sys.executable, "-m", "tiler", "lab", str(tmp_path / "my notebooks"), "--no-browser", "--port", "0"]
+    line = [sys.executable, "-m", "tiler", "lab", str(tmp_path / "my notebooks"), "--no-browser", f"--port={port}"]
+    fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
     with subprocess.Popen(line, stderr=subprocess.PIPE, text=True, env=os.environ | private) as server:
         try:
-            found = next(
-                filter(None, (re.search(r"(http://localhost:\d+)/\S*token=(\w+)", each) for each in server.stderr))
-            )
+            addresses = (re.search(r"(http://localhost:\d+)/\S*token=(\w+)", each) for each in server.stderr)
+            found = next(filter(None, addresses))
             assert f"/lab/tree/{cli.TOUR}" in found[0]
-            fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
-            assert json.load(fetch(f"{found[1]}/api/contents/{cli.TOUR}?token={found[2]}"))["type"] == "notebook"
+            for _ in range(300):  # the address is printed before the server listens
+                with contextlib.suppress(urllib.error.URLError):
+                    tour = json.load(fetch(f"{found[1]}/api/contents/{cli.TOUR}?token={found[2]}"))
+                    break
+                time.sleep(0.1)
+            assert tour["type"] == "notebook"
             with pytest.raises(urllib.error.HTTPError, match="403"):
                 fetch(f"{found[1]}/api/contents")
         finally:

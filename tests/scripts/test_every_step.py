@@ -3,9 +3,9 @@
 import re
 
 import pytest
-from support import loop_outline, mlir_transform
 
 import tiler
+from support import loop_outline, mlir_transform
 from tiler import kernels
 from tiler.schedule.declare import DECLARATIONS
 
@@ -83,7 +83,7 @@ CASES = {
     "continuous_tile_sizes": continuously_tiled,
     "convert_to_loops": lambda: matmul(buffers=True).convert_to_loops(MATMUL),
     "decompose_interface": lambda: tiler.Schedule(kernels.softmax(4, 9)).decompose_interface("linalg.softmax"),
-    "forall_to_for": lambda: chain(grid(buffers=True), lambda s: s.forall_to_for(s.loop), lambda s: s.peel(s.loops[0])),
+    "forall_to_for": lambda: chain(grid(buffers=True).forall_to_for("scf.forall"), lambda s: s.unroll(s.loops[0], 2)),
     "forall_to_parallel": lambda: grid(buffers=True).forall_to_parallel("scf.forall"),
     "fuse": lambda: chain(layers(), lambda s: s.fuse(s.match(attributes="relu"), {"i": 4, "j": 5}, ["j", "i"])),
     "fuse_into_containing_op": lambda: chain(

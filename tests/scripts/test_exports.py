@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tiler
-from support import assert_same_outputs, loop_outline, mlir_opt, mlir_transform, outputs_of, tool
+from support import assert_same_outputs, loop_outline, mlir_generic, mlir_opt, mlir_transform, outputs_of, tool
 from tiler.schedule.exports.python import python_steps
 
 
@@ -19,7 +19,7 @@ def start():
 def assert_rebuilt(schedule):
     assert loop_outline(mlir_transform(schedule.to_script(payload=True))) == loop_outline(schedule.to_mlir())
     exec(schedule.to_python(), variables := {})
-    assert variables["schedule"].to_mlir() == schedule.to_mlir()
+    assert mlir_generic(variables["schedule"].to_mlir()) == mlir_generic(schedule.to_mlir())
 
 
 def test_a_query_is_replayed_where_it_was_made():
@@ -60,9 +60,29 @@ def test_a_step_without_a_transform_op_is_named():
 
 
 def test_steps_on_a_tiled_loop_in_the_input_see_the_lowered_loops():
-    given = start().tile("linalg.matmul", [4, 0, 2], loop="linalg.tiled_loop").module
-    s = tiler.Schedule(given).tile_to_for(tiler.Schedule(given).match(attributes="relu"), [2])
+    s = tiler.Schedule(tiler.parse(str(start().tile("linalg.matmul", [4, 0, 2], loop="linalg.tiled_loop").module)))
+    s = s.tile_to_for(s.match(attributes="relu"), [2])
     assert_rebuilt(s.unroll(s.match("scf.for"), 2))  # lowering adds an scf.for that this must not catch
+
+
+def test_a_step_that_changed_nothing_is_left_out_of_the_script():
+    s = start().tile_to_for("linalg.matmul", [1]).peel("scf.for")
+    s = s.unroll(s.loop, 2)
+    assert "peel" not in s.to_script()
+    assert_rebuilt(s)
+
+
+def test_an_op_of_ones_own_is_exported_as_a_generic():
+    name = tiler.named_op("exported.row_sum", "out[i] += A[i, j]").name
+    s = tiler.Schedule(
+        tiler.parse("""func.func @f(%a: tensor<5x3xf32>, %o: tensor<5xf32>) -> tensor<5xf32> {
+          %e = linalg.exp ins(%o : tensor<5xf32>) outs(%o : tensor<5xf32>) -> tensor<5xf32>
+          %r = exported.row_sum ins(%a : tensor<5x3xf32>) outs(%e : tensor<5xf32>) -> tensor<5xf32>
+          return %r : tensor<5xf32> }""")
+    )
+    s = s.generalize("linalg.exp").tile_to_for("linalg.generic", [3]).tile_to_for(name, {"j": 2})
+    assert name not in s.to_python() + s.to_script(payload=True) + s.to_mlir()
+    assert_rebuilt(s)
 
 
 def test_users_text_stays_text():

@@ -223,6 +223,12 @@ def test_a_2023_script_takes_the_same_steps(body, steps):
     assert start.apply_script(mlir_generic(str(tiler.parse(script)))).to_mlir() == steps(start).to_mlir()
 
 
+def test_an_absurd_number_of_untyped_results_is_refused():
+    body = MATCH + "%t, %l:99999999999 = transform.structured.tile %m [2]"
+    with pytest.raises(tiler.ParseError, match="names"):
+        tiler.parse(f"transform.sequence failures(propagate) {{ ^bb0(%root: !pdl.operation): {body} }}")
+
+
 def test_a_script_still_tells_apart_ops_that_have_merged():
     schedule = tiler.Schedule(
         tiler.parse("""func.func @f(%t: tensor<4xf32>) -> tensor<4xf32> {

@@ -161,7 +161,8 @@ def _finish(run: Run, results: Mapping[str, Any]) -> Schedule:
         raise TransformError(
             f"{call.method} cannot be applied here, because the IR would be invalid: {error.message}"
         ) from error
-    names = getattr(call.op_class, "consumes", ()) if call.op_class else ("target",)
+    op_class = call.op_class or DECLARATIONS[call.method].op_class
+    names = getattr(op_class, "consumes", ()) if op_class else ("target",)
     given = [(call.arguments | call.fields).get(name) for name in names]
     handles = [
         each for item in given for each in (item if isinstance(item, list) else [item]) if isinstance(each, Handle)

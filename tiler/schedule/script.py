@@ -16,7 +16,7 @@ from tiler.dialects.transform.matching import Cast, SplitHandle
 from tiler.errors import TilerWarning, TransformError, UnsupportedError, count, located
 from tiler.ir import Block, IntegerAttr, Module, Op, Type, UnknownOp, Value, root_of
 from tiler.ir.fields import AttributeField, OperandField, RegionField, ResultField
-from tiler.limits import MAX_NESTING, MAX_SCRIPT_OPS, MAX_SCRIPT_STEPS, MAX_STEP_OPS
+from tiler.limits import MAX_NESTING, MAX_SCRIPT_HISTORY_OPS, MAX_SCRIPT_OPS, MAX_SCRIPT_STEPS, MAX_STEP_OPS
 from tiler.schedule.declare import BY_OP, Declaration, method, parameter_of
 from tiler.schedule.records import Call, Handle, label_of
 from tiler.schedule.run import Run
@@ -70,6 +70,7 @@ class _Interpreter:
         self.schedule = schedule
         self.unsafe = unsafe
         self.ops_left = MAX_SCRIPT_OPS
+        self.history_ops_left = MAX_SCRIPT_HISTORY_OPS
         self.last_step = len(schedule.history) + MAX_SCRIPT_STEPS
         self.included: list[Op] = []
         self.depth = 0
@@ -118,10 +119,11 @@ class _Interpreter:
 
     def spend(self) -> None:
         self.ops_left -= 1
-        if self.ops_left < 0 or len(self.schedule.history) > self.last_step:
+        if self.ops_left < 0 or self.history_ops_left < 0 or len(self.schedule.history) > self.last_step:
             raise TransformError(
-                f"this script runs more than {MAX_SCRIPT_OPS:,} ops or {MAX_SCRIPT_STEPS:,} steps, tiler's limit.\n"
-                "  Give a step a handle to many ops at once, or apply the script in parts."
+                f"this script is past tiler's limit: it runs more than {MAX_SCRIPT_OPS:,} ops or {MAX_SCRIPT_STEPS:,} "
+                f"steps, or its steps leave modules of more than {MAX_SCRIPT_HISTORY_OPS:,} ops in all.\n"
+                "  Give a step a handle to many ops at once, in place of a foreach."
             )
 
     def bind(self, values: Sequence[Value], handles: Sequence[Handle], scope: _Scope) -> None:
@@ -217,6 +219,7 @@ class _Interpreter:
             self.schedule, call = declaration.invoke(self.schedule, arguments, op)
         except TransformError as error:
             raise _Silenceable(error) from None
+        self.history_ops_left -= len(self.schedule._ops_by_id) if declaration.changes else 0
         handles: list[Handle] = []
         for field in op.result_fields:
             made = call.results.get(field.name, ())

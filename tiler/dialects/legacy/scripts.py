@@ -16,6 +16,7 @@ from tiler.syntax import Parser, Reader
 from tiler.syntax.format import Format, compile_format, share_result_types
 
 _UNTYPED = "!pdl.operation"
+_MOST_RESULTS = 1000  # with no types to count, `%r:99999999999` would be taken at its word
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class _Older:
             parser.types()
         elif str(handle.type) != _UNTYPED:
             parser.expected("':'")
-        return (handle.type if str(handle.type) == _UNTYPED else ANY_OP,) * parser.result_count
+        return (handle.type if str(handle.type) == _UNTYPED else ANY_OP,) * min(parser.result_count, _MOST_RESULTS)
 
 
 def _skip_count(parser: Parser, fields: dict[str, Any]) -> None:

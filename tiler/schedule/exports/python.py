@@ -20,6 +20,8 @@ from tiler.schedule.records import Call, Handle, Step
 if TYPE_CHECKING:
     from tiler.schedule.schedule import Schedule
 
+_LONGEST_QUERY = 300  # characters; queries nest, so their text could double at every step
+
 
 @method
 def to_python(self: Schedule) -> str:
@@ -68,7 +70,7 @@ class _PythonWriter(Replay[str]):
     def step(self, age: int) -> str:
         call, before = self.history[age]._call, self.variable(age)
         if not self.works_in_python(call, age):
-            if str(self.lineage[age].module) == str(self.lineage[age + 1].module):
+            if self.changed_nothing(age):
                 return f"{before}  # the script's {call.method} changed nothing"
             return f"{before}.apply_script({_long_string(script_since(self.lineage[age + 1], age))}{_forced(call)})"
         text = self.call(call, age, 0)
@@ -128,8 +130,8 @@ class _PythonWriter(Replay[str]):
         return step._consumed
 
     def query(self, call: Call, age: int, depth: int) -> None:
-        if self.works_in_python(call, age):
-            self.named[_handles_in(call.results)[0]] = self.call(call, age, depth)
+        if self.works_in_python(call, age) and len(text := self.call(call, age, depth)) <= _LONGEST_QUERY:
+            self.named[_handles_in(call.results)[0]] = text
 
     def match(self, op_name: str, age: int) -> str:
         return f"{self.variable(age)}.match({self.literal(op_name, age, 0)})"

@@ -46,6 +46,9 @@ class Replay(Generic[T]):
         before = payload_ops(root_of(self.lineage[self.start].module))
         return [op.name for op in before] == [op.name for op in payload_ops(self.payload(self.start))]
 
+    def changed_nothing(self, age: int) -> bool:
+        return str(self.lineage[age].module) == str(self.lineage[age + 1].module)
+
     def name(self, handle: Handle, age: int, depth: int = 0) -> T:
         born = len(handle._schedule.history)
         if born >= self.start and depth < _LONGEST_CHAIN and self._survives(handle, born, age):

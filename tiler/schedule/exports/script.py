@@ -77,16 +77,15 @@ class _ScriptWriter(Replay[Value]):
         self.root_id = root_of(schedule.module).id
         self.roots = {start: self.body.args[0]}  # by age, since a step may consume the module and return it
         self.lines: dict[int, list[Op]] = defaultdict(list)  # by age: the queries made then
-        self.preparations: dict[int, list[Op]] = {}
         self.matches: dict[tuple[str, int], Value] = {}
         self.splits: dict[tuple[Value, int], matching.SplitHandle] = {}
 
     def sequence(self) -> Op:
-        steps = [self.step(age) for age in range(self.start, len(self.history))]
-        for age, op in enumerate(steps, self.start):
-            # A query that a later step asked for goes in front of whatever consumes this step's handles.
-            for line in (*self.lines[age], *self.preparations.get(age, ()), op):
-                self.body.insert(line)
+        # Queries are placed last, since any later step may ask for one.
+        steps = {age: self.step(age) for age in range(self.start, len(self.history))}
+        for age, ops in steps.items():
+            for op in (*self.lines[age], *ops):
+                self.body.insert(op)
         self.body.insert(structure.Yield())
         consumed = any(self.root_id in step._consumed for step in self.history[self.start :])
         return structure.NamedSequence(
@@ -96,26 +95,26 @@ class _ScriptWriter(Replay[Value]):
             body=self.body,
         )
 
-    def step(self, age: int) -> Op:
+    def step(self, age: int) -> list[Op]:
         step = self.history[age]
-        if step._call.op_class is None:
+        if step._call.op_class is None and not self.changed_nothing(age):
             raise TransformError(
                 f"step {age + 1}, {step._summary}, has no transform op in MLIR 22, so no script can hold it.\n"
                 "  Use to_mlir() for the result, or to_python() for the steps."
             )
-        op = self.build(step._call, age, 0)
+        ops = self.build(step._call, age, 0) if step._call.op_class else []
         results = (handle for made in step._call.results.values() for handle in as_tuple(made))
         new_root = next((self.named.get(handle) for handle in results if handle._items == (self.root_id,)), None)
         if root := new_root if self.root_id in step._consumed else self.roots.get(age):
             self.roots[age + 1] = root
-        return op
+        return ops
 
     def root(self, age: int) -> Value:
         if age not in self.roots:
             raise TransformError(f"no script can hold step {age + 1}: an earlier one consumes the handle to the module")
         return self.roots[age]
 
-    def build(self, call: Call, age: int, depth: int) -> Op:
+    def build(self, call: Call, age: int, depth: int) -> list[Op]:
         cls = call.op_class
         assert cls is not None
         types: dict[str, Type] = getattr(cls, "handle_types", {})
@@ -142,11 +141,12 @@ class _ScriptWriter(Replay[Value]):
                 ]
             elif isinstance(field, OperandField) and (given is not None or field.arity == "one"):
                 fields[name] = self.operand(given, types.get(name), age, depth, cls.name.startswith("transform.apply_"))
+        ops: list[Op] = []
         if call.preparation is not None:
             (made,) = call.preparation.result_fields
             first = call.preparation.from_parts([fields["target"]], [ANY_OP], {}, ())
             first.result.name = made.name
-            self.preparations[age], fields["target"] = [first], first.result
+            ops, fields["target"] = [first], first.result
         op = self.merged(fields, age) if cls is matching.MergeHandles else cls(**fields)
         for field in op.result_fields:
             values, handles = field.values(op), as_tuple(call.results.get(field.name, ()))
@@ -155,7 +155,7 @@ class _ScriptWriter(Replay[Value]):
                 value.name = field.name.strip("_") if field.arity != "many" else field.name.removesuffix("s")
         if isinstance(op, matching.Match) and op.name_:
             op.matched.name = _short(op.name_[0])
-        return op
+        return [*ops, op]
 
     def operand(self, given: Any, type_: Type | None, age: int, depth: int, below_root: bool = False) -> Value:
         """`below_root` is for an op that MLIR refuses to apply to the module that holds the script."""
@@ -192,8 +192,8 @@ class _ScriptWriter(Replay[Value]):
 
     def query(self, call: Call, age: int, depth: int) -> None:
         if call.op_class is not None:
-            op = self.build(call, age, depth)
-            self.lines[age].append(op)
+            ops = self.build(call, age, depth)
+            self.lines[age] += ops
 
     def match(self, op_name: str, age: int) -> Value:
         if (op_name, age) not in self.matches:
