@@ -10,6 +10,7 @@ import graphviz
 from tiler.views.style import CODE, INK, PROSE, clip, new_graph
 
 Segment = tuple[float, float, float, float]
+_SEGMENTS_PER_EDGE = 150  # Graphviz reads no string over 16 KB
 
 
 class Rect(NamedTuple):
@@ -76,8 +77,8 @@ class Canvas:
 
     def lines(self, segments: Iterable[Segment], color: str, pen: float = 0.6, style: str = "solid") -> None:
         splines = [f"{a:.1f},{-b:.1f} " * 2 + f"{c:.1f},{-d:.1f} " * 2 for a, b, c, d in segments]
-        if splines:
-            path = ";".join(spline.rstrip() for spline in splines)
+        for start in range(0, len(splines), _SEGMENTS_PER_EDGE):
+            path = ";".join(spline.rstrip() for spline in splines[start : start + _SEGMENTS_PER_EDGE])
             self._add("origin -> origin", pos=path, color=color, penwidth=str(pen), style=style, dir="none")
 
     def _node(self, rect: Rect, **attributes: str) -> None:

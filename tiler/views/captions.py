@@ -30,6 +30,7 @@ from tiler.views.scene import Scene
 from tiler.views.sizes import value_name
 
 _MAX_LISTED = 6
+_COMPARISONS = ("arith.cmpi", "arith.cmpf")
 
 
 class LoopLine(NamedTuple):
@@ -118,11 +119,13 @@ def condition(scene: Scene, value: Value, depth: int = 3) -> str:
         return value.name.replace("_", " ")
     if op and depth and op.name in ("arith.ori", "arith.andi"):
         return (" or " if op.name == "arith.ori" else " and ").join(condition(scene, v, depth - 1) for v in op.operands)
-    if op and op.name == "arith.cmpi":
-        predicate = str(op.properties.get("predicate", "eq"))[-2:]
-        sign = {"eq": "=", "ne": "≠", "lt": "<", "le": "≤", "gt": ">", "ge": "≥"}.get(predicate, "?")
-        return f" {sign} ".join(_operand(scene, each) for each in op.operands)
-    return value_name(value)
+    return _comparison(scene, op) if op and op.name in _COMPARISONS else scene.name(value)
+
+
+def _comparison(scene: Scene, op: Op) -> str:
+    predicate = str(op.fields["predicate"].read(op))
+    sign = {"eq": "==", "ne": "≠", "lt": "<", "le": "≤", "gt": ">", "ge": "≥"}.get(predicate[-2:], predicate)
+    return f" {sign} ".join(_operand(scene, each) for each in op.operands)
 
 
 def signature(scene: Scene, function: FunctionLike) -> str:
@@ -204,14 +207,14 @@ def halo(scene: Scene, tile: OperandTile, axis: int) -> int:
 
 def statement(scene: Scene, op: Op) -> str:
     """An op without regions as a line of pseudo-code."""
-    results = ", ".join(map(value_name, op.results))
+    results = ", ".join(map(scene.name, op.results))
     tiles = scene.tiles_of(op)
     if isinstance(op, Slice):
-        cut = f"{value_name(op.whole)}[{_subscripts(scene, *op.box)}]"
-        return f"{results} = {cut}" if op.part.op is op else f"{cut} = {value_name(op.part)}"
+        cut = f"{scene.name(op.whole)}[{_subscripts(scene, *op.box)}]"
+        return f"{results} = {cut}" if op.part.op is op else f"{cut} = {scene.name(op.part)}"
     if len(tiles) == 1 and "indices" in op.fields:
         element = f"{scene.array_name(tiles[0])}[{_subscripts(scene, tiles[0].offsets, tiles[0].sizes)}]"
-        return f"{element} = {value_name(op.operands[0])}" if tiles[0].writes else f"{results} = {element}"
+        return f"{element} = {scene.name(op.operands[0])}" if tiles[0].writes else f"{results} = {element}"
     if len(tiles) == 2 and op.name.endswith((".copy", ".materialize_in_destination")):
         source, target = sorted(tiles, key=lambda tile: tile.writes)
         return f"copy {scene.array_name(source)} to {scene.array_name(target)}"
@@ -219,6 +222,8 @@ def statement(scene: Scene, op: Op) -> str:
         return f"{results} = {op.constant_value}"
     if len(op.results) == 1 and op.result.type == INDEX and (expr := op.index_expr(op.result)) is not None:
         return f"{results} = {scene.spell(expr)}"
+    if op.name in _COMPARISONS:
+        return f"{results} = {_comparison(scene, op)}"
     name = f"call @{op.callee}" if isinstance(op, Call) else op.name.removeprefix("arith.")
     call = f"{name}({_listed([_operand(scene, value) for value in op.operands])})"
     return f"{results} = {call}" if results else call
@@ -242,7 +247,7 @@ def _operand(scene: Scene, value: Value) -> str:
     constant = value.op.constant_value if value.op and not value.rank else None
     if value.type == INDEX:
         return scene.brief(value)
-    return value_name(value) if constant is None else str(constant).partition(" : ")[0].replace(".000000e+00", ".0")
+    return scene.name(value) if constant is None else str(constant).partition(" : ")[0].replace(".000000e+00", ".0")
 
 
 def _type(scene: Scene, value: Value) -> str:

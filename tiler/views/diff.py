@@ -6,7 +6,7 @@ from typing import Any
 
 import graphviz
 
-from tiler.ir import Op, ShapedType, Tileable, Value
+from tiler.ir import Loop, Op, ShapedType, Tileable, Value
 from tiler.schedule import Schedule, Step
 from tiler.views.outline import ADDED, CHANGED, DEFAULT_LIMIT, REMOVED, Outline
 from tiler.views.scene import Program, Scene
@@ -24,7 +24,7 @@ def draw_diff(
 
 def marked_outlines(before: Scene, after: Scene, details: bool, limit: int) -> tuple[Outline, Outline]:
     old, new = before.schedule._ops_by_id, after.schedule._ops_by_id
-    changed = {key: CHANGED for key, op in old.items() if key in new and _state(op) != _state(new[key])}
+    changed = {key: CHANGED for key, op in old.items() if key in new and _state(before, op) != _state(after, new[key])}
     removed = dict.fromkeys(old.keys() - new.keys(), REMOVED)
     added = dict.fromkeys(new.keys() - old.keys(), ADDED)
     return Outline(before, details, limit, removed | changed), Outline(after, details, limit, added | changed)
@@ -57,9 +57,11 @@ def steps_apart(schedule: Schedule, other: Schedule) -> list[tuple[int, Step]]:
     return [(number, step) for number, step in enumerate(schedule.history, 1) if step not in other.history]
 
 
-def _state(op: Op) -> tuple[Any, ...]:
-    """What makes an op the same as it was. The body of a tileable op is part of it."""
-    body = [inner.id for inner in op.walk()] if isinstance(op, Tileable) else None
+def _state(scene: Scene, op: Op) -> tuple[Any, ...]:
+    """What makes an op the same as it was. The body and the tile shape of a tileable op are part of it."""
+    body = None
+    if isinstance(op, Tileable):
+        body = [inner.id for inner in op.walk()], op.enclosing(Loop) and scene.shape(op.loop_sizes())
     holder = op.parent.id if op.parent else None
     return op.name, op.properties, op.attrs, op.result_types, list(map(_operand_state, op.operands)), holder, body
 

@@ -100,7 +100,7 @@ class Outline:
         for number, block in enumerate(op.blocks):
             inner = self._rows([each for each in block if not _is_script(each)], depth + 1)
             if number and inner:
-                word = {"scf.if": "else", "affine.if": "else", "scf.while": "do"}.get(op.name, f"block {number + 1}")
+                word = {"scf.if": "else", "affine.if": "else", "scf.while": "do"}.get(op.name, f"region {number + 1}")
                 rows.append(_row(span(word, MUTED, 10, CODE)))
             rows += inner
         return self._frame(op, look, rows)
@@ -155,7 +155,7 @@ class Outline:
             inner = op.blocks[0].first if op.name == "vector.mask" else None
             mark, text = self._mark(op), captions.statement(self.scene, inner or op)
             if inner and op.results and inner.results:
-                text = f"{captions.value_name(op.results[0])} ={text.partition(' =')[2]}"
+                text = f"{self.scene.name(op.results[0])} ={text.partition(' =')[2]}"
             aside = "unknown op" if isinstance(op, UnknownOp) else captions.statement_shape(self.scene, inner or op)
             color = MUTED if self.details and captions.is_plumbing(self.scene, op) else style.INK
             code = span(f"{mark[:2]}{text}", _MARKED[mark].line if mark else color, 10, CODE)

@@ -53,8 +53,11 @@ class Frame(NamedTuple):
         return {axis: ruler.index(share * ruler.length) for axis, ruler, share in drawn if axis is not None}
 
     def boundaries(self, axis: int, indices: Sequence[int]) -> Iterator[Segment]:
+        """Lines across the grid, but none so close to the one before that they would blur."""
+        (start, end), ruler, latest = self.panel.window[axis], self.panel.rulers[axis], 0.0
         for index in indices:
-            if self.panel.window[axis][0] < index < self.panel.window[axis][1]:
+            if start < index < end and ruler.place(index) >= latest + 1.5:
+                latest = ruler.place(index)
                 yield self.area({axis: (index, index)})
 
 
@@ -105,7 +108,7 @@ class GridPainter:
             self.canvas.rect(frame.area({axis: spans[-1]}), style.SHADE)
             self.legend["ragged edge"] = None
         overlaps = cut.overlaps
-        if all(first[1] <= second[0] for first, second in itertools.pairwise(overlaps)):
+        if len(overlaps) < MAX_TILES and all(first[1] <= second[0] for first, second in itertools.pairwise(overlaps)):
             for overlap in overlaps:
                 self.canvas.rect(frame.area({axis: overlap}), style.PURPLE_TINT)
                 self.legend["halo, computed twice" if panel.tiling.tile.writes else "halo, read twice"] = None

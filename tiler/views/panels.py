@@ -158,11 +158,15 @@ class Tour:
         common = min(SIDE / max(longest, 1), _MAX_ELEMENT)
         for panel in row:
             scales = {}
+            lengths = sorted((high - low for low, high in panel.window), reverse=True)
+            own = max(panel.window[axis][1] - panel.window[axis][0] for axis in panel.axes) if panel.axes else 0
+            # Where each cell stands for many elements of further axes, it deserves more room than one element.
+            shared = max(common, SIDE / 2 / max(own, 4)) if max(lengths[2:], default=1) > 1 else common
             for axis, (cut,) in panel.cuts.items():
                 (low, high), size = panel.window[axis], cut.size or 1
                 if cut.is_complete:
                     least = min(_LEAST_TILE / size, SIDE / max(high - low, 1))
-                    scales[axis] = max(common, least, _LEAST_AXIS / max(high - low, 1))
+                    scales[axis] = max(shared, least, _LEAST_AXIS / max(high - low, 1))
                 else:
                     scales[axis] = max(_ELIDED_TILE / max(largest, 1), _LEAST_AXIS / size)
                 panel.rulers[axis] = Ruler.over((low, high), scales[axis], None if cut.is_complete else list(cut.spans))

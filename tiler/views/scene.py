@@ -14,6 +14,7 @@ from tiler.ir import Expr, Module, Op, SizeOf, Value, bounds, root_of
 from tiler.ir.expr import Atom, Like
 from tiler.schedule import Schedule, Step
 from tiler.schedule.inputs import given_sizes
+from tiler.syntax import Printer
 from tiler.views.sizes import OpenSizes, value_name
 from tiler.views.style import counted
 
@@ -38,6 +39,7 @@ class Scene:
         self.root = root_of(self.schedule.module)
         self.evaluator = Evaluator(given_sizes(self.schedule), lambda leaf: self._open_sizes(leaf).example(leaf))
         self.tiles_of = functools.cache(functools.partial(operand_tiles, origins={}))
+        self._printed_names = functools.cache(_printed_names)
         self._sizes_in = functools.cache(lambda function: OpenSizes(function, self.tiles_of))
 
     @functools.cached_property
@@ -76,8 +78,13 @@ class Scene:
             op = earlier[op.made_from]
         return op.name
 
+    def name(self, value: Value) -> str:
+        """The name that the printed IR gives a value; without the `%`, unless it is a number."""
+        printed = self._printed_names(self._function_of(value)).get(value) or value_name(value)
+        return printed if printed[1:2].isdigit() else printed.removeprefix("%")
+
     def array_name(self, tile: OperandTile) -> str:
-        name = (tile.name or value_name(tile.array)).replace("#", ".")
+        name = (tile.name or self.name(tile.array)).replace("#", ".")
         return re.sub(r"(?<=.)_(empty|init)$", "", name) if tile.array.op else name
 
     def spell(self, item: Like) -> str:
@@ -147,5 +154,14 @@ class Scene:
     def _open_sizes(self, leaf: Atom) -> OpenSizes:
         value = leaf.value if isinstance(leaf, SizeOf) else leaf
         assert isinstance(value, Value)
-        holder: Op = value.block.parent
-        return self._sizes_in(next((op for op in (holder, *holder.ancestors()) if op.isolated), self.root))
+        return self._sizes_in(self._function_of(value))
+
+    def _function_of(self, value: Value) -> Op:
+        holder = value.block.parent
+        return next((op for op in (holder, *holder.ancestors()) if op.isolated), self.root)
+
+
+def _printed_names(function: Op) -> dict[Value, str]:
+    printer = Printer(function)
+    printer.operation(function)
+    return printer.names.of

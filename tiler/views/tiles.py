@@ -87,7 +87,9 @@ class TilesPicture:
         if sum(high - low > 1 for low, high in panel.window) > 2:
             title += f", axes {panel.axes[0]} and {panel.axes[1]}"
         if not any(tiling.movers):
-            return title, "temporary" if panel.array.op and panel.array.op.enclosing(Loop) else ""
+            if panel.array.op and panel.array.op.enclosing(Loop):
+                return title, "temporary"
+            return title, "" if tile.sizes == self.tour.sizes(tile.array) else f"tile {scene.shape(tile.sizes)}"
         shapes = []
         for level in range(panel.first_level, panel.last_level + 1):
             if level == len(tiling.levels) - 1:
@@ -116,13 +118,7 @@ class TilesPicture:
             canvas.text(strip.left, y + 10, axis_name(panel, axis), 9, MUTED)
             self._painter.paint(Frame(panel, strip, None, axis))
             y = strip.bottom
-        uses: dict[tuple[bool, str], str] = {}
-        for mark in panel.marks:
-            if all(low < high for low, high in panel.box(mark)):
-                uses.setdefault((mark.tile.writes, _spell(panel.box(mark))), captions.verb(mark.tile))
-        lines = [(f"{verb} [{box}]", style.ORANGE if writes else style.BLUE) for (writes, box), verb in uses.items()]
-        if len(lines) > 3:
-            lines[2:] = [(f"and {len(lines) - 2} more", MUTED)]
+        lines = [line for writes in (False, True) for line in _uses(panel, writes)]
         for number, (text, color) in enumerate(lines):
             canvas.text(rect.left, y + 12 + number * _LINE, text, 9.5, color, CODE)
         return y + 12 + max(len(lines), 1) * _LINE
@@ -148,6 +144,19 @@ class TilesPicture:
             for line in textwrap.wrap(note, int(min(self.width / 4.6, 110))):
                 y += _LINE + 2
                 self.canvas.text(0, y, line, 9, MUTED)
+
+
+def _uses(panel: Panel, writes: bool) -> list[tuple[str, str]]:
+    """What an iteration reads, or writes, in words and with their colour."""
+    verbs: dict[tuple[Span, ...], str] = {}
+    for mark in panel.marks:
+        box = tuple(panel.box(mark))
+        if mark.tile.writes == writes and all(low < high for low, high in box):
+            verbs.setdefault(box, captions.verb(mark.tile))
+    if len(verbs) > 2:
+        hull = tuple((min(spans)[0], max(high for _, high in spans)) for spans in zip(*verbs))
+        verbs = {hull: "writes in" if writes else "reads in"}
+    return [(f"{verb} [{_spell(box)}]", style.ORANGE if writes else style.BLUE) for box, verb in verbs.items()]
 
 
 def _spell(box: Sequence[Span]) -> str:

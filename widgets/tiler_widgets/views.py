@@ -141,7 +141,6 @@ class Diff(View):
     limit = synced(traitlets.Int(DEFAULT_LIMIT, help="About how many boxes are drawn before the rest is summed up."))
     tab = synced(traitlets.Enum(["ops", "text"], "ops"))
     _text = synced(traitlets.Unicode())
-    _costs = synced(traitlets.Unicode())
     _cut_short = synced(traitlets.Bool())
 
     def __init__(self, before: Program, after: Program | None = None, *, details: bool = False) -> None:

@@ -4,7 +4,6 @@ import { Picture } from "./picture.js";
 function render({ model, el }) {
   const picture = new Picture(model, el, "diff", "Diff");
   const text = make("div", { className: "tiler-code", tabIndex: 0, ariaLabel: "The change in the IR" });
-  const costs = make("div", { className: "tiler-costs" });
   const details = checkbox(model, "details", "Index arithmetic");
   const tabs = { ops: "Ops", text: "Text" };
   const list = make("span", { role: "tablist", className: "tiler-tabs" });
@@ -12,7 +11,7 @@ function render({ model, el }) {
     list.append(Object.assign(button(label, label, () => put(model, "tab", tab)), { role: "tab", value: tab }));
   }
   picture.controls.append(list, details, picture.moreButton());
-  el.append(text, costs);
+  el.append(text);
   watch(model, ["tab"], () => {
     const tab = model.get("tab");
     for (const each of list.children) each.ariaSelected = each.value === tab;
@@ -21,7 +20,6 @@ function render({ model, el }) {
     picture.resize();
   });
   watch(model, ["_text"], () => (text.innerHTML = model.get("_text")));
-  watch(model, ["_costs"], () => (costs.innerHTML = model.get("_costs")));
   return () => picture.close();
 }
 
