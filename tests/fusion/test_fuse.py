@@ -259,6 +259,17 @@ def test_several_producers_fuse_in_any_order():
         tiled.fuse_into_containing_op("linalg.matmul", tiled.loop)
 
 
+def test_an_op_without_tiles_is_copied_in():
+    t = tensor([9])
+    body = f"""%T = bufferization.alloc_tensor() : {t}
+        %P = linalg.square ins(%A : {t}) outs(%T : {t}) -> {t}
+        %R = linalg.add ins(%P, %A : {t}, {t}) outs(%C : {t}) -> {t}"""
+    s = program({"%A": t, "%C": t}, body, {"%R": t}).fuse("linalg.add", [4])
+    fused = s.fuse_into_containing_op("bufferization.alloc_tensor", s.loop)
+    assert len(fused.match("bufferization.alloc_tensor", inside=s.loop)) == 1
+    assert_like_mlir(fused)
+
+
 def test_a_load_does_not_move_past_a_store():
     text = """func.func @f(%m: memref<4xf32>) {
         %zero = arith.constant 0 : index

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from tiler.analysis.buffers import may_overlap
+from tiler.analysis.buffers import is_buffer, may_overlap
 from tiler.analysis.coverage import partitions
 from tiler.dialects.linalg.generic import Generic
 from tiler.dialects.linalg.structured import Structured
@@ -208,7 +208,8 @@ def _clone_for(rewriter: Rewriter, producer: Op, user: Op) -> Op:
 
 
 def _check_movable(context: Context, producer: Op, container: Op) -> None:
-    effects = producer.all_effects()
+    # A tensor is a value, however it was allocated.
+    effects = [each for each in producer.all_effects() if each.buffer is None or is_buffer(each.buffer)]
     cause = f"cannot fuse {producer.name} into {_describe(container)}:"
     remedy = "Leave it where it is."
     if any(effect.kind != "read" for effect in effects):

@@ -71,7 +71,9 @@ def pad(
         values = _values(run, op, padding_values, neutral)
         if not run.in_script:
             spellings.append(_spelling(op, given, values, nofold_flags, sizes, bool(use_prescribed_tensor_shapes)))
-        remedy = f"Use padding_values={plain(neutral)}." if neutral else "Leave that loop unpadded, or peel it."
+        remedy = "Leave that loop unpadded, or peel it."
+        if neutral:
+            remedy = f"Use padding_values={plain(neutral)}, which Python's pad chooses by default."
         nofold = [number for number, flag in enumerate(nofold_flags) if flag]
         made.append(padding.pad(run, op, sizes, values, nofold, copy_back_op, remedy))
     export_alike(run, spellings)
