@@ -114,6 +114,17 @@ def test_subsets_leave_a_loop_unless_something_else_touches_their_elements(body,
     assert_keeps_values(hoisted, origin, at=100, trips=[0])
 
 
+@pytest.mark.parametrize("buffers", [False, True])
+def test_every_accumulator_of_an_unrolled_kernel_is_hoisted(buffers):
+    s = tiler.Schedule(kernels.matmul(3, 8, 5, buffers=buffers)).tile_to_for("linalg.matmul", {"k": 1})
+    s = s.tile_to_for(s.tiled, [1, 4])
+    rows, columns = s.loops
+    s = s.vectorize(s.tiled).unroll(columns, 2).unroll(rows, 3).canonicalize()
+    s = s.hoist_redundant_vector_transfers() if buffers else s.hoist_loop_invariant_subsets("scf.for")
+    assert transfers_in_loop(s) == 2 * 6  # of A and B, for each of six tiles
+    assert s.check()
+
+
 @pytest.mark.parametrize(
     "options",
     [

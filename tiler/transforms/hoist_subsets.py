@@ -5,8 +5,10 @@ On buffers that part is a vector. On tensors it is a vector or a slice.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from tiler.analysis.accesses import memory_accesses
 from tiler.analysis.buffers import is_buffer
@@ -24,7 +26,8 @@ from tiler.transforms.context import Context
 from tiler.transforms.patterns.vector_transfers import same_elements
 
 
-class Subset(NamedTuple):
+@dataclass(eq=False)
+class Subset:
     """An op that reads or writes a part of an array."""
 
     op: TransferRead | TransferWrite | ExtractSlice | InsertSlice
@@ -52,10 +55,10 @@ class Subset(NamedTuple):
         own = self.op.operands[1 + self.writes :]
         return [*own, *(self.outer.operands if self.outer is not self.op else ())]
 
-    @property
+    @functools.cached_property
     def box(self) -> Box | None:
         dense = self.op.moves_scalars if isinstance(self.op, Transfer) else self.op.has_unit_strides
-        return self.op.box if dense else None
+        return Box(*(tuple(map(bounds.resolve, exprs)) for exprs in self.op.box)) if dense else None
 
     def is_same(self, other: Subset) -> bool:
         mine, theirs = self.op, other.op
@@ -108,22 +111,26 @@ class _Hoister:
         self.runs = is_index and bounds.at_most(self.span.lower + 1, self.span.upper)
 
     def hoist_transfers(self) -> None:
-        for read in [each for each in self._subsets() if isinstance(each.op, TransferRead)]:
+        ops = self.loop.loop_body.ops
+        subsets = {op: subset for op in ops if (subset := _subset(op))}
+        accesses = functools.cache(lambda op: memory_accesses([op]))
+        for read in [each for each in subsets.values() if isinstance(each.op, TransferRead)]:
             if read.outer.parent is not self.loop or self._producers([read.array]) is None:
                 continue
-            same = [each for each in self._subsets() if _same_array(read.array, each.array) and read.is_same(each)]
+            alike = [
+                each for op, each in subsets.items() if op.parent is self.loop and _same_array(read.array, each.array)
+            ]
+            apart = {each.outer for each in alike if read.is_apart_from(each)}
+            same = [each for each in alike if each.outer not in apart and read.is_same(each)]
             if not any(each.writes for each in same) or not is_buffer(read.array):
                 same = [read]
-            if same[0] == read and self._may_carry(same) and not self._meets_others(same):
+            if same[0] is not read or not self._may_carry(same):
+                continue
+            settled = apart | {each.outer for each in same}
+            mine = [access for each in same for access in accesses(each.outer)]
+            others = [access for op in ops if op.parent is self.loop and op not in settled for access in accesses(op)]
+            if find_conflict(mine, [], lambda x, y: [[]], [self.loop], others) is None:
                 self._hoist_from_buffer(same)
-
-    def _subsets(self) -> Iterator[Subset]:
-        return (subset for op in self.loop.loop_body if (subset := _subset(op)))
-
-    def _meets_others(self, same: Sequence[Subset]) -> bool:
-        ops = [each.outer for each in same]
-        others = memory_accesses([op for op in self.loop.loop_body if op not in ops])
-        return find_conflict(memory_accesses(ops), [], lambda x, y: [[]], [self.loop], others) is not None
 
     def _may_carry(self, same: Sequence[Subset]) -> bool:
         """Whether these accesses to one part may become uses of one value."""
@@ -159,7 +166,7 @@ class _Hoister:
                 continue
             same = [each for each in subsets or () if each.outer.parent is self.loop and read.is_same(each)]
             apart = all(each in same or read.is_apart_from(each) for each in subsets or ())
-            if apart and same[0] == read and any(each.writes for each in same) and self._may_carry(same):
+            if apart and same[0] is read and any(each.writes for each in same) and self._may_carry(same):
                 self._hoist_from_tensor(number, start, same)
                 return True
         return False

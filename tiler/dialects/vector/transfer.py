@@ -274,8 +274,12 @@ def are_disjoint(first: Transfer, second: Transfer) -> bool:
 
 
 def are_apart(first: Box, second: Box) -> bool:
-    return any(
-        bounds.at_most(low + size, high)
+    gaps = [
+        high - low - size
         for one, other in itertools.permutations((first, second))
         for low, size, high in zip(one.offsets, one.sizes, other.offsets)
+    ]
+    # Constant gaps first: an unrolled loop asks this of every pair of its transfers.
+    return any(gap.constant >= 0 for gap in gaps if not gap.terms) or any(
+        bounds.at_most(0, gap) for gap in gaps if gap.terms
     )

@@ -62,8 +62,7 @@ def vectorize(
             create_named_contraction,
             like_mlir=run.in_script,
         )
-        is_static = all(None not in value.shape for value in (*op.operands, *op.results))
-        needs_sizes = vector_sizes or not is_static or op.name == "tensor.pad"
+        needs_sizes = vector_sizes or _mlir_needs_sizes(op)
         lanes = driver.vectorize(run, op, request)
         used.append(lanes if needs_sizes else [])
         if request.exceeds_mlir:
@@ -73,6 +72,14 @@ def vectorize(
         if any(lanes != used[0] for lanes in used):
             run.cannot_export()
     return None
+
+
+def _mlir_needs_sizes(op: Op) -> bool:
+    """MLIR may not know that a tile's shape is static, though tiler does. It takes no sizes for a static window."""
+    is_tile = (
+        op.made_by and isinstance(op, Structured) and all(each.is_projected_permutation for each in op.indexing_maps)
+    )
+    return bool(is_tile) or op.name == "tensor.pad" or any(None in value.shape for value in op.operands)
 
 
 def _lanes(run: Run, op: Op, sizes: Any) -> list[int]:

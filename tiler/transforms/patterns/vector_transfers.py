@@ -107,6 +107,12 @@ def transfer_of_slice(rewriter: Rewriter, op: Transfer) -> bool:
     return True
 
 
+@pattern(CANONICAL, TIDY, SLICES, on=ExtractSlice)
+def reads_of_slice(rewriter: Rewriter, op: ExtractSlice) -> bool:
+    """For a slice that has just lost its last other user."""
+    return any(transfer_of_slice(rewriter, user) for user in list(op.output.users) if isinstance(user, TransferRead))
+
+
 @pattern(CANONICAL, TIDY, SLICES, on=InsertSlice)
 def write_in_place_of_insertion(rewriter: Rewriter, op: InsertSlice) -> bool:
     write = write_behind(op.source)
@@ -118,8 +124,6 @@ def write_in_place_of_insertion(rewriter: Rewriter, op: InsertSlice) -> bool:
         return False
     direct = build.rebuilt(write, **_in_whole(rewriter, write, op))
     rewriter.replace(op, build.masked(rewriter, direct, write.outer_mask).results)
-    for reader in list(write.base.users):  # they may now read the whole too
-        rewriter.update(reader)
     return True
 
 
