@@ -11,6 +11,12 @@ MAX_STEP_OPS = 200_000
 MAX_UNROLLED = 20_000  # the vector ops that one op may be unrolled into
 MAX_SCRIPT_OPS = 50_000
 MAX_SCRIPT_STEPS = 2_000
+MAX_SIMULATED_ACCESSES = 10**9  # the default of `simulate(limit=)`
+MAX_SIMULATED_LINES = 2**26  # of memory, from address 0 to the end of the last array
+MAX_MAPPED_ELEMENTS = 2**26  # for which misses are counted one by one
+MAX_CACHE_LINES = 2**24
+MAX_CACHE_LEVELS = 4
+MAX_SWEEP_POINTS = 100_000
 MAX_SCRIPT_HISTORY_OPS = 2_000_000  # in the modules that its steps leave, all of which the history keeps
 
 # The parser, the printer and the interpreter each spend a dozen Python frames on a level of nesting.
