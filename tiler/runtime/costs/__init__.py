@@ -1,0 +1,1 @@
+"""What a schedule costs, worked out from its loops without running them."""

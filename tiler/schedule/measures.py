@@ -1,0 +1,140 @@
+"""What a schedule costs, by figures that are the same on every machine. LLVM is imported on first use."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from tiler.ir import INDEX, ShapedType, SizeOf
+from tiler.ir.expr import Atom
+from tiler.limits import MAX_SIMULATED_ACCESSES
+from tiler.runtime.arguments import find_function
+from tiler.runtime.cache.geometry import Cache, as_levels, whole_number
+from tiler.schedule.declare import method
+from tiler.schedule.inputs import Inputs, example
+
+if TYPE_CHECKING:
+    from tiler.runtime.cache.results import Simulation
+    from tiler.runtime.cache.simulator import Simulator
+    from tiler.runtime.costs.report import Costs
+    from tiler.runtime.traffic.program import Program
+    from tiler.schedule.schedule import Schedule
+
+Caches = Cache | Sequence[Cache]
+
+
+@method
+def simulate(
+    self: Schedule,
+    cache: Caches,
+    *,
+    place: Mapping[str, int] | None = None,
+    pad: Mapping[str, int] | None = None,
+    limit: int = MAX_SIMULATED_ACCESSES,
+    function: str | None = None,
+) -> Simulation:
+    """Replay every read and write, in program order, through a `tiler.Cache` or a list of them, nearest first.
+
+    The result has `.accesses`, `.hits` and `.misses`, which are `.cold`, `.capacity` or `.conflict`; the same
+    `.by_operand` and `.by_op`; `.levels`; and `.miss_map(operand)`.
+
+    Arrays are row-major, and each starts at the first line after the one before it. `place={"B": 4096}` starts one at
+    that byte instead, and `pad={"A": 8}` leaves 8 unused elements after each of its rows. A simulation of more than
+    `limit` accesses is refused.
+
+    >>> s = tiler.Schedule(tiler.kernels.transpose(32, 32))
+    >>> cache = tiler.Cache(size=1024, line=32, ways=1)
+    >>> s.simulate(cache).misses, s.tile_to_for("linalg.transpose", [8, 8]).simulate(cache).misses
+    (1180, 340)
+    """
+    from tiler.runtime.cache.results import summarize
+
+    inputs = example(self, function)
+    simulator = _simulator(self, inputs, cache, place, pad, limit, detailed=False)
+    notes = _notes(inputs)
+    if simulator.tracer.integers.taped:
+        notes.append("Some accesses depend on data, so these figures are for the example's. with_inputs sets it.")
+    return summarize(simulator, notes)
+
+
+@method
+def costs(self: Schedule, caches: Caches | None = None, *, function: str | None = None) -> Costs:
+    """What the schedule costs, worked out from its loops. Nothing runs, so the arrays may have any size.
+
+    The result has `.operations`, `.recomputed`, `.temporary_bytes`, `.footprint`, `.intensity`, `.threads` and
+    `.balance`. Its `.loops` are those around and within the busiest op, outermost first. Each has a `.name`, a `.kind`,
+    its `.trips`, the `.working_set` in bytes of one iteration, and the level of `caches` that this `.fits`.
+    `.nests` has the same for every op.
+
+    >>> s = tiler.Schedule(tiler.kernels.matmul(64, 64, 64)).tile_to_for("linalg.matmul", [8, 8])
+    >>> costs = s.costs(tiler.Cache(size=8192))
+    >>> costs.operations
+    524288
+    >>> [(loop.name, loop.trips, loop.working_set, loop.fits) for loop in costs.loops[:3]]
+    [('i0', 8, 20480, None), ('j0', 8, 4352, 1), ('i', 8, 2336, 1)]
+    """
+    from tiler.runtime.costs.report import Costs
+
+    inputs = example(self, function)
+    levels = () if caches is None else as_levels(caches)
+    return Costs(_program(self, inputs), levels, lambda: _recomputed(self, inputs), _notes(inputs))
+
+
+def playback(
+    schedule: Schedule,
+    cache: Caches,
+    function: str | None = None,
+    sizes: Callable[[Atom], int] | None = None,
+    limit: int = MAX_SIMULATED_ACCESSES,
+) -> Simulator:
+    """For the widgets: a simulation that can stop `after` any iteration. `sizes` gives those that are left open."""
+    if sizes is None or (schedule._inputs and function in (None, schedule._inputs.function)):
+        inputs = example(schedule, function)
+    else:
+        entry = find_function(schedule.module, function)
+        entries: list[Any] = []
+        for value in (parameters := tuple(entry.blocks[0].args)):
+            shape = tuple(sizes(SizeOf(value, axis)) if n is None else n for axis, n in enumerate(value.shape))
+            entries.append(
+                shape if isinstance(value.type, ShapedType) else sizes(value) if value.type == INDEX else None
+            )
+        inputs = Inputs(entry.sym_name, parameters, tuple(entries))
+    return _simulator(schedule, inputs, cache, None, None, limit, detailed=True)
+
+
+def _simulator(
+    schedule: Schedule, inputs: Inputs, cache: Caches, place: Any, pad: Any, limit: int, detailed: bool
+) -> Simulator:
+    from tiler.runtime.cache.layout import Layout
+    from tiler.runtime.cache.simulator import Simulator, check_limit
+
+    levels, limit, program = as_levels(cache), whole_number("limit", limit), _program(schedule, inputs)
+    check_limit(program, limit)
+    layout = Layout(program, levels, place, pad)
+    return Simulator(program, layout, lambda: inputs.arguments(positive=True), limit, detailed)
+
+
+def _program(schedule: Schedule, inputs: Inputs) -> Program:
+    from tiler.runtime.traffic.program import Program
+
+    entries = zip(inputs.parameters, inputs.entries, inputs.shapes)
+    examples = [entry if value.type == INDEX else shape for value, entry, shape in entries]
+    return Program(schedule.module, find_function(schedule.module, inputs.function), examples)
+
+
+def _recomputed(schedule: Schedule, inputs: Inputs) -> int:
+    """What the fusing steps added, as far as it is still there."""
+    from tiler.runtime.costs.operations import total_operations
+
+    def count(each: Schedule) -> int:
+        return total_operations(_program(each, inputs))
+
+    lineage = schedule._lineage()
+    fusions = [pair for pair in itertools.pairwise(lineage) if "fuse" in pair[1].history[-1].name]
+    added = sum(count(after) - count(before) for before, after in fusions)
+    return max(min(added, count(schedule) - count(lineage[0])), 0) if added > 0 else 0
+
+
+def _notes(inputs: Inputs) -> list[str]:
+    return [f"For {inputs.describe()}, which tiler chose. with_inputs sets real sizes."] * inputs.chosen
