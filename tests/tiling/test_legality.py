@@ -5,9 +5,9 @@ import random
 
 import numpy as np
 import pytest
-from support import generic, outputs_of, random_arguments
 
 import tiler
+from support import generic, outputs_of, random_arguments
 
 STENCIL = """func.func @f(%X: memref<8x8xf32>) {{
   %from = memref.subview %X[{0}, {1}] [6, 6] [1, 1] : memref<8x8xf32> to memref<6x6xf32, strided<[8, 1], offset: {2}>>
@@ -45,7 +45,7 @@ def test_check_finds_the_race(buffers, k):
     s = tiler.Schedule(tiler.kernels.matmul(7, 5, k, buffers=buffers))
     forced = s.tile_to_forall("linalg.matmul", {"k": 4}, unsafe=True)
     assert "unsafe" in forced.history[0].notes[0]
-    with pytest.raises(tiler.TransformError, match=r"race on element \[0, 0\].*k0=0.*k0=1"):
+    with pytest.raises(tiler.TransformError, match=r"race on C\[0, 0\].*k0=0.*k0=1"):
         forced.check()
 
 
@@ -149,3 +149,21 @@ def test_check_picks_sizes_that_fit_and_says_which():
     assert "X0 9, X1 3, Y 4:" in repr(s.with_inputs((9,), (3,), np.zeros(4, "f4")).check())
     with pytest.raises(tiler.RunError, match="do not fit together"):
         s.with_inputs((8,), (3,), (4,))
+
+
+def test_check_tries_both_signs_on_a_forced_step():
+    s = start(generic("i, k: i, k; i", "pr", [(4, 50), (4,)], "%r = arith.minimumf %acc, %x0 : f32"))
+    s = s.tile_to_for("linalg.generic", {"k": 4})
+    with pytest.raises(tiler.TransformError, match="differs"):
+        s.pad(s.tiled, padding_values=0, unsafe=True).check()
+
+
+@pytest.mark.parametrize("prints", [False, True])
+def test_a_call_in_the_body_matters_only_if_it_has_effects(prints):
+    callee = f"func.func private @g(%x: f32) -> f32 {{\n{'vector.print %x : f32' * prints}\nreturn %x : f32\n}}"
+    s = start(generic("i, j: i, j; i, j", "pp", [(4, 4)] * 2, "%r = func.call @g(%x0) : (f32) -> f32") + callee)
+    if prints:
+        with pytest.raises(tiler.TransformError, match="func.call"):
+            s.interchange("linalg.generic", "ji")
+    else:
+        s.interchange("linalg.generic", "ji").check()

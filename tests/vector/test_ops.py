@@ -170,7 +170,7 @@ def test_only_active_lanes_can_race(mask, races):
       scf.forall (%i) in (3) {{ vector.transfer_write %r, %M[%c0, %i], %on : vector<4xf32>, {BUFFER} }}""")
     schedule = tiler.Schedule(tiler.parse(text))
     if races:
-        with pytest.raises(tiler.TilerError, match=r"race on element \[0, 2\]"):
+        with pytest.raises(tiler.TilerError, match=r"race on \w+\[0, 2\]"):
             schedule.check()
     else:
         assert schedule.check()

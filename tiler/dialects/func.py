@@ -7,7 +7,7 @@ from typing import Any
 
 from tiler.dialects.builtin import lookup_symbol
 from tiler.errors import UnsupportedError
-from tiler.ir import Attribute, DictAttr, FunctionType, Machine, Op, Type, kinds
+from tiler.ir import Attribute, DictAttr, Effect, FunctionType, Machine, Op, Type, kinds
 from tiler.ir.attributes import spell_symbol
 from tiler.ir.fields import attribute, operand, operands, optional_attribute, optional_region, result, results
 from tiler.syntax import Argument, Parser, Printer
@@ -125,11 +125,28 @@ class Call(FunctionUser, name="func.call"):
     arguments = operands()
     outputs = results()
     format = "$callee($arguments) attr-dict : signature"
+    erasable = False
 
     def verify(self) -> None:
         signature = self.function.function_type
         self.require_types("its operands", self.arguments, f"the arguments of @{self.callee}", signature.inputs)
         self.require_types("its results", self.outputs, f"those of @{self.callee}", signature.outputs)
+
+    def effects(self) -> Sequence[Effect]:
+        """None, if nothing that the call can reach has any."""
+        reached, pending = set(), [lookup_symbol(self, self.callee)]
+        while pending:
+            function = pending.pop()
+            if not isinstance(function, Func) or function.body is None:
+                return super().effects()
+            if function not in reached:
+                reached.add(function)
+                for op in function.walk()[1:]:
+                    if isinstance(op, Call):
+                        pending.append(lookup_symbol(op, op.callee))
+                    elif op.effects():
+                        return super().effects()
+        return ()
 
     def run(self, machine: Machine, *arguments: Any) -> Any:
         return _call(machine, self.function, arguments)

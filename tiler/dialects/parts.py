@@ -86,6 +86,7 @@ def derived_name(value: Value, role: str) -> str | None:
 def plain_name(value: Value) -> str:
     """`A` for `%A`, `%A_out` or `%A_tile`; `%3` for `%3`."""
     stem = (value.name or "").replace("#", "")
-    while stem[1:].endswith(("_tile", "_in", "_out", "_acc", "_next", "_cast")):
+    is_parameter = value.op is None and value.block.owner is not None and value.block.owner.isolated
+    while not is_parameter and stem[1:].endswith(("_tile", "_in", "_out", "_acc", "_next", "_cast")):
         stem = stem.rpartition("_")[0]
     return stem if stem and not stem[0].isdigit() else repr(value)

@@ -185,4 +185,4 @@ def is_dead(op: Op) -> bool:
         return False
     if not op.results and op.parent is not None and op.parent.is_terminator:
         return False  # a parallel insertion
-    return all(effect.kind in ("read", "allocate") for effect in op.all_effects())
+    return all(each.erasable and all(e.kind in ("read", "allocate") for e in each.effects()) for each in op.walk())

@@ -19,7 +19,7 @@ from tiler.ir import Block, Index, Loop, Module, Op, Type, UnknownOp, Value
 from tiler.limits import MAX_NESTING, MAX_RUN_ELEMENTS
 from tiler.runtime.arguments import Caller, find_function
 from tiler.runtime.progress import Progress
-from tiler.runtime.races import RaceWatch
+from tiler.runtime.races import RaceError, RaceWatch
 
 _WORTH_COUNTING = 2**14  # elements; smaller arrays do not count towards the limit
 
@@ -89,7 +89,7 @@ class Interpreter:
         if not hasattr(error, "op"):
             error.op = op  # type: ignore[attr-defined]
             headline, newline, rest = error.message.partition("\n")
-            if not isinstance(error, UnsupportedError):
+            if not isinstance(error, UnsupportedError | RaceError):
                 where = self._iteration()
                 error.message = f"{op.name}{f' at {where}' if where else ''}: {headline}{newline}{rest}"
                 error.args = (error.message,)

@@ -7,13 +7,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tiler.analysis.buffers import root_buffer
 from tiler.dialects.memref.memory import allocation_of
+from tiler.dialects.parts import plain_name
 from tiler.errors import RunError
 from tiler.ir import Value
 
 
 class RaceError(RunError):
-    pass
+    """Its message names both iterations."""
 
 
 class RaceWatch:
@@ -43,7 +45,7 @@ class RaceWatch:
                 flat = start + sum(index * stride // 4 for index, stride in zip(at, strides))
                 element = np.unravel_index(flat, root.shape) if root.itemsize == elements.itemsize else (flat,)
                 raise RaceError(
-                    f"a race on element [{', '.join(map(str, element))}] of the array behind {of}: "
+                    f"a race on {plain_name(root_buffer(of))}[{', '.join(map(str, element))}]: "
                     f"iteration {self._spell(shadow[at])} {verb} it, and {self._spell(now)}, "
                     f"which may run at the same time, {'writes' if write else 'reads'} it"
                 )

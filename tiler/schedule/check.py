@@ -15,7 +15,7 @@ from tiler.ir import Module
 from tiler.runtime.arguments import find_function, functions_of
 from tiler.runtime.interpreter import interpret
 from tiler.schedule.declare import method
-from tiler.schedule.inputs import Inputs, examples
+from tiler.schedule.inputs import MIXED, NEGATIVE, POSITIVE, Inputs, Signs, examples
 
 if TYPE_CHECKING:
     from tiler.schedule.schedule import Schedule
@@ -56,48 +56,55 @@ def check(self: Schedule, function: str | None = None) -> CheckReport:
     return CheckReport(tuple(_check_function(self, name) for name in dict.fromkeys(names)))
 
 
+Outputs = dict[str, np.ndarray]
+
+
 def _check_function(schedule: Schedule, name: str) -> str:
-    inputs, positive, expected = _run_origin(schedule, name)
+    inputs, trials = _run_origin(schedule, name)
     on = f"@{name}" + (f" on {sizes}" if (sizes := inputs.describe()) else "")
     on += " (sizes chosen by tiler)" * inputs.chosen
-    try:
-        got = _outputs(schedule.module, inputs, positive, find_races=True)
-    except RunError as error:
-        raise CheckError(f"check failed for {on}: {error.message}{_blame(schedule)}") from None
     rounds = any(step._reassociates for step in schedule.history)
-    tolerances = [TOLERANCES.get(array.dtype.name, 0.0) * rounds for array in expected.values()]
-    # Bufferizing may fold a result into a buffer argument, so the two sides are paired by name.
-    for (what, wanted), tolerance in zip(expected.items(), tolerances):
-        if difference := _difference(got.get(what), wanted, tolerance):
-            raise CheckError(f"check failed for {on}: {what} {difference}.{_blame(schedule)}")
-    loosest = max(tolerances, default=0)
+    loosest = 0.0
+    for signs, expected in trials.items():
+        try:
+            got = _outputs(schedule.module, inputs, signs, find_races=True)
+        except RunError as error:
+            raise CheckError(f"check failed for {on}: {error.message}{_blame(schedule)}") from None
+        for what, wanted in expected.items():
+            tolerance = TOLERANCES.get(wanted.dtype.name, 0.0) * rounds
+            loosest = max(loosest, tolerance)
+            if difference := _difference(got.get(what), wanted, tolerance):
+                raise CheckError(f"check failed for {on}: {what} {difference}.{_blame(schedule)}")
     how = f"to within {loosest:g} of the largest, since a step reassociates" if loosest else "exactly"
     return f"check passed for {on}: the same values {how}, no slice out of bounds, no race"
 
 
-def _run_origin(schedule: Schedule, name: str) -> tuple[Inputs, bool, dict[str, np.ndarray]]:
-    """The first inputs that the origin accepts: positive ones if signed ones fail, or give NaNs that hide faults."""
+def _run_origin(schedule: Schedule, name: str) -> tuple[Inputs, dict[Signs, Outputs]]:
+    """The first inputs that the origin accepts, and its outputs for each choice of signs that is worth trying.
+
+    Mixed signs can hide a fault: behind the NaNs of a square root, or where a padded zero never wins a minimum.
+    """
     failure: RunError | None = None
+    forced = any(step._forced for step in schedule.history)
     for inputs in examples(schedule, name):
-        usable = None
-        for positive in (False, True):
+        trials: dict[Signs, Outputs] = {}
+        for signs in (MIXED, POSITIVE, NEGATIVE):
             try:
-                outputs = _outputs(schedule._origin, inputs, positive)
+                trials[signs] = _outputs(schedule._origin, inputs, signs)
             except RunError as error:
                 failure = failure or error
                 continue
-            usable = inputs, positive, outputs
-            if not any((array != array).any() for array in outputs.values()):
+            if not forced and not any((array != array).any() for array in trials[signs].values()):
                 break
-        if usable:
-            return usable
+        if trials:
+            return inputs, trials
     assert failure is not None
     advice = "\n  That is the program before any step. Give it inputs that it accepts with with_inputs."
     raise RunError(failure.message + advice, failure.location)
 
 
-def _outputs(module: Module, inputs: Inputs, positive: bool, find_races: bool = False) -> dict[str, np.ndarray]:
-    arguments = inputs.arguments(positive=positive)
+def _outputs(module: Module, inputs: Inputs, signs: Signs, find_races: bool = False) -> Outputs:
+    arguments = inputs.arguments(signs=signs)
     answer = interpret(module, arguments, inputs.function, find_races)
     results: Sequence[Any] = () if answer is None else answer if isinstance(answer, tuple) else (answer,)
     named = {"the result" if len(results) == 1 else f"result {n}": np.asarray(each) for n, each in enumerate(results)}
@@ -116,9 +123,7 @@ def _difference(got: np.ndarray | None, expected: np.ndarray, tolerance: float) 
         return None
     at = tuple(int(index) for index in np.argwhere(~same)[0])
     beyond = f" by more than {tolerance:g} of the largest" if tolerance else ""
-    return (
-        f"differs{beyond} in {(~same).sum()} of {same.size} elements: at {list(at)} it is {got[at]!s}, not {expected[at]!s}"
-    )
+    return f"differs{beyond} in {(~same).sum()} of {same.size} elements: at {list(at)} it is {got[at]!s}, not {expected[at]!s}"
 
 
 def _blame(schedule: Schedule) -> str:

@@ -21,6 +21,10 @@ from tiler.schedule.declare import method
 if TYPE_CHECKING:
     from tiler.schedule.schedule import Schedule
 
+Signs = tuple[int, ...]
+"""The signs that random numbers may have."""
+MIXED, POSITIVE, NEGATIVE = (1, -1), (1,), (-1,)
+
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
@@ -35,7 +39,7 @@ class Inputs:
     def shapes(self) -> list[tuple[int, ...]]:
         return [entry if isinstance(entry, tuple) else np.shape(entry) for entry in self.entries]
 
-    def arguments(self, seed: int = 0, positive: bool = False) -> list[Any]:
+    def arguments(self, seed: int = 0, signs: Signs = MIXED) -> list[Any]:
         """Fresh arrays and scalars to call the function with."""
         total = sum(int(np.prod(shape, dtype=object)) for shape in self.shapes)
         if total > MAX_RUN_ELEMENTS:
@@ -45,9 +49,7 @@ class Inputs:
             )
         random = np.random.default_rng(seed)
         return [
-            _random(random, parameter.type, entry, positive)
-            if entry is None or isinstance(entry, tuple)
-            else _copy(entry)
+            _random(random, parameter.type, entry, signs) if entry is None or isinstance(entry, tuple) else _copy(entry)
             for parameter, entry in zip(self.parameters, self.entries)
         ]
 
@@ -164,18 +166,18 @@ def _copy(entry: Any) -> Any:
     return entry.copy() if isinstance(entry, np.ndarray) else entry
 
 
-def _random(random: np.random.Generator, type_: Type, shape: tuple[int, ...] | None, positive: bool) -> Any:
+def _random(random: np.random.Generator, type_: Type, shape: tuple[int, ...] | None, signs: Signs) -> Any:
     """Small and never zero, so that sums stay finite and divisions are defined."""
     element = type_.element_type
     if element == INDEX or element.dtype == bool:
         choices = np.arange(2)
     else:
-        signed = not positive and not (isinstance(element, IntegerType) and (element.sign == "u" or element.width < 4))
+        unsigned = isinstance(element, IntegerType) and (element.sign == "u" or element.width < 4)
         magnitudes = (
             np.arange(1, 33) / 16
             if isinstance(element, FloatType)
             else np.arange(1, min(8, 2 ** (getattr(element, "width", 8) - 1)))
         )
-        choices = np.concatenate([magnitudes, -magnitudes] if signed else [magnitudes])
+        choices = np.concatenate([sign * magnitudes for sign in (POSITIVE if unsigned else signs)])
     picked = choices.astype(element.dtype)[random.integers(len(choices), size=shape, dtype=np.uint8)]
     return picked if shape is None else np.asarray(picked)

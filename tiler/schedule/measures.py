@@ -12,7 +12,7 @@ from tiler.limits import MAX_SIMULATED_ACCESSES
 from tiler.runtime.arguments import find_function
 from tiler.runtime.cache.geometry import Cache, as_levels, whole_number
 from tiler.schedule.declare import method
-from tiler.schedule.inputs import Inputs, example
+from tiler.schedule.inputs import POSITIVE, Inputs, example
 
 if TYPE_CHECKING:
     from tiler.runtime.cache.results import Simulation
@@ -112,7 +112,7 @@ def _simulator(
     levels, limit, program = as_levels(cache), whole_number("limit", limit), _program(schedule, inputs)
     check_limit(program, limit)
     layout = Layout(program, levels, place, pad)
-    return Simulator(program, layout, lambda: inputs.arguments(positive=True), limit, detailed)
+    return Simulator(program, layout, lambda: inputs.arguments(signs=POSITIVE), limit, detailed)
 
 
 def _program(schedule: Schedule, inputs: Inputs) -> Program:
