@@ -91,6 +91,14 @@ def test_a_ragged_matmul_becomes_a_loop_of_multiply_adds_on_registers(buffers):
     assert loop_outline(mlir_transform(s.to_script(payload=True))) == loop_outline(s.to_mlir())
 
 
+def test_unrolling_makes_the_types_under_a_mask_static():
+    origin = tiler.Schedule(kernels.transpose(3, 3))
+    s = origin.tile_to_for("linalg.transpose", [2])
+    s = s.vectorize(s.tiled, [4, 4]).unroll("scf.for", 2)
+    assert "?" not in s.canonicalize().to_mlir()
+    assert_keeps_values(s, origin, in_mlir=True)
+
+
 ROWS, GRID = "tensor<3xi32>", "tensor<3x5xi32>"
 BODIES = {
     "division": ([GRID, GRID], [GRID], ["i, j"] * 3, "pp", "%q = arith.divsi %x0, %x1 : i32\nlinalg.yield %q : i32"),

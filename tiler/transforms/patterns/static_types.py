@@ -19,6 +19,7 @@ from tiler.dialects.slices import Slice, static_shape
 from tiler.dialects.tensor.pad import Pad
 from tiler.dialects.tensor.shapes import Cast, Empty
 from tiler.dialects.tensor.slices import ExtractSlice, Insertion, ParallelInsertSlice
+from tiler.dialects.vector.masks import Maskable
 from tiler.errors import VerifyError
 from tiler.ir import Index, MemRefType, Op, Rewriter, ShapedType, TensorType, Type, Value, bounds
 from tiler.ir.types import Shape, compatible
@@ -90,8 +91,10 @@ def _refine(rewriter: Rewriter, op: Op, types: Callable[[], Sequence[Type]], **f
     op.operand_starts, op.properties = starts, properties
     if changed:
         rewriter.update(op, **fields)
-        for result, type_ in zip(op.results, new_types):
-            _retype(rewriter.after(op), result, type_)
+        outer = op.outer if isinstance(op, Maskable) else op  # a mask passes its op's results on, and holds no cast
+        for result, seen, type_ in zip(op.results, outer.results, new_types):
+            _retype(rewriter.after(outer), seen, type_)
+            result.type = type_
     return changed
 
 

@@ -14,7 +14,7 @@ from tiler.dialects.vector.lanes import shape_of
 from tiler.dialects.vector.masks import Mask, is_all_true, same_mask
 from tiler.dialects.vector.memory import Gather
 from tiler.dialects.vector.transfer import Transfer, TransferRead, TransferWrite, are_disjoint, same_lanes
-from tiler.ir import AffineMap, Dim, Rewriter, ShapedType, Value, bounds
+from tiler.ir import AffineMap, Dim, Rewriter, Value, bounds
 from tiler.transforms.patterns.registry import CANONICAL, pattern
 from tiler.transforms.patterns.vector_sets import EVERY, MASKED_TRANSFERS, PERMUTATIONS, SLICES, TIDY
 
@@ -29,19 +29,6 @@ def sharpen_transfer(rewriter: Rewriter, op: Transfer) -> bool:
     if proved == op.in_bounds or not op.moves_scalars:
         return False
     rewriter.update(op, in_bounds=proved)
-    return True
-
-
-@pattern(CANONICAL, TIDY, on=TransferRead)
-def read_through_cast(rewriter: Rewriter, op: TransferRead) -> bool:
-    cast = op.base.op
-    if (
-        cast is None
-        or cast.name not in ("tensor.cast", "memref.cast")
-        or not isinstance(cast.operands[0].type, ShapedType)
-    ):
-        return False
-    rewriter.update(op, base=cast.operands[0])
     return True
 
 
