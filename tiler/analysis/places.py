@@ -1,0 +1,190 @@
+"""Where a tensor lies once it has a buffer, and whether a write there would destroy something that is still needed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tiler.dialects.affine.loops import AffineIf
+from tiler.dialects.bufferization import AllocTensor, DeallocTensor, MaterializeInDestination
+from tiler.dialects.linalg.softmax import Softmax
+from tiler.dialects.linalg.structured import Structured
+from tiler.dialects.memref.allocation import AllocaScope
+from tiler.dialects.reshapes import Regrouping
+from tiler.dialects.scf.branches import Branching
+from tiler.dialects.scf.forall import Forall
+from tiler.dialects.slices import Dimension, Slice
+from tiler.dialects.tensor.shapes import Cast, Empty
+from tiler.dialects.tensor.slices import ExtractSlice, Insertion, InsertSlice, ParallelInsertSlice, same_slice
+from tiler.dialects.vector.masks import Mask
+from tiler.dialects.vector.transfer import TransferWrite
+from tiler.ir import Op, TensorType, UnrankedType, Value, bounds
+
+RUN_ONCE = (Branching, AffineIf, AllocaScope, Mask)  # they run at most one of their blocks, at most once
+
+Path = tuple[Op, ...]
+"""Slices and reshapes, each of the one before."""
+
+
+@dataclass(eq=False)
+class Memory:
+    """One buffer."""
+
+    read_only: str = ""  # why it must not be written
+    own: bool = True  # allocated by the function, in row-major order
+    tenants: list[Value] = field(default_factory=list)  # the tensors in it that may still be needed
+
+
+class Place(NamedTuple):
+    memory: Memory
+    path: Path
+    holder: Value  # the first tensor to lie exactly here
+    writer: Op | None  # the parallel loop of which one iteration has the place to itself
+
+
+def is_tensor(value: Value) -> bool:
+    type_ = value.type
+    return isinstance(type_, TensorType) or (isinstance(type_, UnrankedType) and type_.keyword == "tensor")
+
+
+def is_undefined(value: Value) -> bool:
+    while isinstance(value.op, ExtractSlice | Cast | Regrouping):
+        value = value.op.source
+    return isinstance(value.op, Empty) or (isinstance(value.op, AllocTensor) and value.op.copy is None)
+
+
+def path_through(path: Path, step: Op) -> Path:
+    return path if isinstance(step, Slice) and step.is_everything else (*path, step)
+
+
+def same_step(first: Op, second: Op) -> bool:
+    if first is second or not (isinstance(first, Slice) and isinstance(second, Slice)):
+        return first is second
+    return same_slice(first, second) and list(first.kept_axes) == list(second.kept_axes)
+
+
+def same_place(first: Place, second: Place) -> bool:
+    alike = first.memory is second.memory and len(first.path) == len(second.path)
+    return alike and all(map(same_step, first.path, second.path))
+
+
+def disjoint_steps(first: Op, second: Op) -> bool:
+    if not (isinstance(first, Slice) and isinstance(second, Slice)):
+        return False
+    if not (first.has_unit_strides and second.has_unit_strides):
+        return False
+    axes = zip(*first.box, *second.box)
+    return any(bounds.at_most(a + m, b) or bounds.at_most(b + n, a) for a, m, b, n in axes)
+
+
+def part_within(outer: Path, inner: Path) -> Path | None:
+    """The part of `outer` that `inner` may cover, as a path from `outer`; None if the two certainly do not meet."""
+    for mine, theirs in zip(outer, inner):
+        if not same_step(mine, theirs):
+            return None if disjoint_steps(mine, theirs) else ()
+    return inner[len(outer) :]
+
+
+def overlap(first: Place, second: Place) -> bool:
+    return first.memory is second.memory and part_within(first.path, second.path) is not None
+
+
+def reads_operand(op: Op, position: int) -> bool:
+    """Whether the op's results can depend on the elements of this operand."""
+    if isinstance(op, Structured) and position >= len(op.inputs):
+        output = position - len(op.inputs)
+        whole = op.output_maps[output].is_permutation
+        return not whole or op.accumulator(output) is not None
+    if isinstance(op, Structured):
+        return bool(op.body.args[position].users)
+    if isinstance(op, Softmax | MaterializeInDestination) or op.name in ("linalg.pack", "linalg.unpack"):
+        return position != 1
+    if isinstance(op, TransferWrite):
+        fills = op.extents == op.base.shape and all(offset == 0 for offset in op.box.offsets)
+        return not (fills and op.active_mask is None)
+    if isinstance(op, Insertion):
+        return position == 0 or not op.is_everything
+    return not isinstance(op, Dimension | DeallocTensor) and op.name != "tensor.rank"
+
+
+class Liveness:
+    """Which parts of which tensors of one function are read after a given op."""
+
+    def __init__(self, function: Op) -> None:
+        self.order = {op: number for number, op in enumerate(function.walk())}
+
+    def later_reader(self, value: Value, part: Path, write: Op) -> Op | None:
+        """An op that may run after `write` has begun, and then needs this part of `value`."""
+        if is_undefined(value):
+            return None
+        shared = value.op is None and isinstance(value.block.parent, Forall)
+        if shared and not any(self._replaces(user, value, part) for user in value.users):
+            return value.block.terminator  # what no iteration replaces is part of the loop's result
+        for user in value.users:
+            if self.repeats(value, write, user):
+                reader = self._reader(user, value, ())  # its offsets may be others by then
+            else:
+                reader = self._reader(user, value, part) if self._follows(user, write) else None
+            if reader:
+                return reader
+        return None
+
+    def is_finished(self, value: Value, now: Op) -> bool:
+        """Whether the value is certain to be read neither by `now` nor after it."""
+        held = value.block.ancestor_of(now)
+        if held is None:
+            return value.op is not now
+        return value.op is not None and all(
+            (peer := value.block.ancestor_of(user)) is not None and self.order[peer] < self.order[held]
+            for user in value.users
+        )
+
+    @staticmethod
+    def repeats(value: Value, first: Op, second: Op) -> bool:
+        """Whether a loop holds both ops, but not the value's definition."""
+        for loop in first.ancestors():
+            if loop is value.block.parent:
+                break
+            if not isinstance(loop, RUN_ONCE) and loop is not second and loop.contains(second):
+                return True
+        return False
+
+    def _follows(self, user: Op, write: Op) -> bool:
+        if self.order[user] <= self.order[write]:
+            return False
+        common = next(op for op in write.ancestors() if op.contains(user))
+        return any(block.ancestor_of(user) and block.ancestor_of(write) for block in common.blocks)
+
+    @staticmethod
+    def _replaces(user: Op, value: Value, part: Path) -> bool:
+        if not isinstance(user, Insertion) or user.dest is not value:
+            return False
+        return user.is_everything or (bool(part) and same_step(user, part[0]))
+
+    def _reader(self, first: Op, value: Value, part: Path) -> Op | None:
+        """Follow the part through the ops that only pass it on."""
+        pending = [(first, value, part)]
+        while pending:
+            user, value, part = pending.pop()
+            for passed in self._passed_on(user, value, part):
+                if passed is None:
+                    return user
+                pending += [(later, user.result, passed) for later in user.result.users]
+        return None
+
+    def _passed_on(self, user: Op, value: Value, part: Path) -> Iterator[Path | None]:
+        """For each use: where the part lies in the op's result, or None if the op reads it; else nothing."""
+        for position, operand in enumerate(user.operands):
+            if operand is not value or not reads_operand(user, position):
+                continue
+            if isinstance(user, ExtractSlice | Regrouping):
+                if (inside := part_within(path_through((), user), part)) is not None:
+                    yield inside
+            elif isinstance(user, Cast):
+                yield part
+            elif isinstance(user, InsertSlice) and position == 1:
+                if not self._replaces(user, value, part):
+                    yield part
+            elif not (isinstance(user, ParallelInsertSlice) and position == 1):
+                yield None

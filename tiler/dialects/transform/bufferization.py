@@ -1,0 +1,56 @@
+"""Transform ops that give tensors buffers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tiler.dialects.transform.base import TransformOp, op_handle_type
+from tiler.ir import I32, kinds
+from tiler.ir.fields import attribute, operand, optional_attribute, result
+from tiler.syntax import Parser, Printer
+
+LAYOUTS = ("InferLayoutMap", "IdentityLayoutMap", "FullyDynamicLayoutMap")
+COPY_OPS = ("memref.copy", "linalg.copy")
+
+
+class OneShotBufferize(TransformOp, name="transform.bufferization.one_shot_bufferize"):
+    target = operand()
+    layout = optional_attribute(kinds.integer_enum(LAYOUTS, I32), "function_boundary_type_conversion")
+    allow_return_allocs_from_loops = attribute(kinds.BOOL, False)
+    allow_unknown_ops = attribute(kinds.BOOL, False)
+    bufferize_function_boundaries = attribute(kinds.BOOL, False)
+    dump_alias_sets = attribute(kinds.BOOL, False)
+    test_analysis_only = attribute(kinds.BOOL, False)
+    print_conflicts = attribute(kinds.BOOL, False)
+    check_parallel_regions = attribute(kinds.BOOL, True)
+    memcpy_op = attribute(kinds.STRING, COPY_OPS[0])
+    transformed = result()
+    format = "custom(layout, $layout) $target attr-dict : signature"
+    consumes = ("target",)
+
+    @classmethod
+    def parse_layout(cls, parser: Parser, fields: dict[str, Any]) -> None:
+        if parser.accept("layout"):
+            parser.expect("{")
+            fields["layout"] = parser.advance()
+            parser.expect("}")
+
+    def print_layout(self, printer: Printer) -> str:
+        return f"layout{{{self.layout}}}" if self.layout else ""
+
+    def verify(self) -> None:
+        super().verify()
+        self.require(self.memcpy_op in COPY_OPS, f"needs its memcpy_op to be {' or '.join(COPY_OPS)}")
+        for option in ("print_conflicts", "dump_alias_sets"):
+            self.require(self.test_analysis_only or not getattr(self, option), f"needs test_analysis_only for {option}")
+
+
+class EmptyTensorToAllocTensor(TransformOp, name="transform.bufferization.empty_tensor_to_alloc_tensor"):
+    target = operand()
+    transformed = result()
+    format = "$target attr-dict : signature"
+    consumes = ("target",)
+    handle_types = {
+        "target": op_handle_type("tensor.empty"),
+        "transformed": op_handle_type("bufferization.alloc_tensor"),
+    }

@@ -1,0 +1,184 @@
+"""`Compiled`: machine code that Python can call."""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+import math
+import numbers
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tiler.dialects.memref.allocation import Global
+from tiler.dialects.vector.output import Print
+from tiler.errors import RunError, UnsupportedError
+from tiler.ir import INDEX, DenseAttr, DenseResourceAttr, IntegerType, MemRefType, Module, Type, VectorType, root_of
+from tiler.runtime.arguments import Caller, find_function
+from tiler.runtime.jit import MachineCode
+from tiler.runtime.native import lowering  # noqa: F401  (registers the lowerings)
+from tiler.runtime.native.emitter import MAX_BYTES, Emitter
+from tiler.runtime.native.passing import unit_strides
+from tiler.runtime.native.program import ENTRY, Program
+from tiler.runtime.native.support import Run, support
+from tiler.transforms.bufferize import Copy, bufferized
+
+MAX_THREADS = 256
+_PRINTER = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_void_p)
+
+
+class Compiled:
+    """A function as machine code. Call it as you would `tiler.run`: with NumPy arrays and scalars."""
+
+    def __init__(
+        self,
+        module: Module,
+        function: str | None = None,
+        threads: int = 1,
+        *,
+        emitter: type[Emitter] = Emitter,
+        overwrite_arguments: bool = False,
+    ) -> None:
+        if isinstance(threads, bool) or not isinstance(threads, numbers.Integral) or not 1 <= threads <= MAX_THREADS:
+            raise RunError(f"threads must be a whole number from 1 to {MAX_THREADS}, not {repr(threads)[:40]}")
+        entry = find_function(module, function)
+        self._caller, self._threads = Caller(entry), int(threads)
+        self._names: dict[int | None, str] = {op.id: op.name for op in root_of(module).walk()}
+        self._on_buffers = bufferized(module, entry, overwrite_arguments)
+        self._signature = self._on_buffers.function.function_type
+        self._program = Program(self._on_buffers.function, self._threads, emitter)
+        self._code = MachineCode(self._program.text, support().addresses)
+        self._address = self._code.address(ENTRY)
+        self._initial = {each: _initial_value(each) for each in self._program.globals if isinstance(each, Global)}
+        for array in self._initial.values():
+            array.flags.writeable = False
+
+    @property
+    def llvm_ir(self) -> str:
+        """The LLVM IR, after LLVM's optimisations."""
+        return self._code.llvm_ir
+
+    @property
+    def assembly(self) -> str:
+        """The assembly for this computer."""
+        return self._code.assembly
+
+    @property
+    def copies(self) -> tuple[Copy, ...]:
+        """The copies of tensors that a call makes, each with its reason. Everything else is updated in place."""
+        return self._on_buffers.copies
+
+    def __call__(self, *args: Any) -> Any:
+        return self._caller(self._run, args)
+
+    def __repr__(self) -> str:
+        threads = f" on {self._threads} threads" * (self._threads > 1)
+        return f"native code for @{self._caller.name}{threads}" + "".join(f"\n  {copy}" for copy in self.copies)
+
+    def _run(self, arguments: list[Any]) -> list[Any]:
+        words = [word for type_, each in zip(self._signature.inputs, arguments) for word in _encode(type_, each)]
+        slots = (ctypes.c_int64 * max(len(words), self._program.result_slots))(*words)
+        call = _Call(self._threads)
+        pointed_at = [self._global(each, call) for each in self._program.globals]
+        table = (ctypes.c_void_p * len(pointed_at))(*map(_address_of, pointed_at))
+        call.run.globals = ctypes.addressof(table)
+        try:
+            support().enter(self._address, slots, ctypes.byref(call.run))
+            if call.raised or call.run.status:
+                raise call.raised or self._failure(call.run)
+        except BaseException:
+            call.free()  # now, since a traceback can keep this frame alive
+            raise
+        given = iter(slots)
+        return [_decode(type_, given, call, [*arguments, *pointed_at]) for type_ in self._signature.outputs]
+
+    def _global(self, owner: Global | Print, call: _Call) -> Any:
+        if isinstance(owner, Print):
+            return _PRINTER(lambda address: call.print(owner, address))
+        initial = self._initial[owner]
+        return initial if owner.id not in self._names else initial.copy()  # the program's own globals may be written
+
+    def _failure(self, run: Run) -> RunError:
+        check, reported = self._program.checks[run.status - 1], itertools.chain(run.numbers, itertools.repeat("?"))
+        message = "".join(str(next(reported)) if part is None else part for part in check.parts)
+        where = ", ".join(f"{name}={at}" for name, at in zip(check.loops, reported))
+        name = self._names.get(check.op.id) or self._names.get(check.op.made_from, check.op.name)
+        return RunError(f"{name}{f' at {where}' if where else ''}: {message}", check.op.location)
+
+
+class _Call:
+    """Owns the heap blocks that a call leaves behind, for as long as one of its results lives."""
+
+    def __init__(self, threads: int) -> None:
+        self.run = Run(threads=threads, allowance=MAX_BYTES)
+        self.raised: BaseException | None = None
+        self._finish, self._address = support().finish, ctypes.addressof(self.run)
+
+    def free(self) -> None:
+        self._finish(self._address)
+
+    __del__ = free
+
+    def print(self, op: Print, address: int) -> bool:
+        try:
+            slots = map(ctypes.cast(address, ctypes.POINTER(ctypes.c_int64)).__getitem__, itertools.count())
+            op.run(None, *(_decode(value.type, slots, self, ()) for value in op.operands))  # type: ignore[arg-type]
+        except BaseException as error:  # ctypes would swallow it
+            self.raised, self.run.status = error, -1
+        return self.raised is not None
+
+
+class _Memory:
+    """Lets NumPy view memory that `owner` keeps alive."""
+
+    def __init__(self, owner: object, **interface: Any) -> None:
+        self.owner = owner
+        self.__array_interface__ = {"version": 3, **interface}
+
+
+def _address_of(item: Any) -> int | None:
+    return item.ctypes.data if isinstance(item, np.ndarray) else ctypes.cast(item, ctypes.c_void_p).value
+
+
+def _initial_value(definition: Global) -> np.ndarray:
+    type_, value = definition.memref_type, definition.initial_value
+    if value is None:
+        raise UnsupportedError(f"cannot read @{definition.sym_name}: it is declared here, but defined elsewhere")
+    if math.prod(type_.static_shape) * type_.dtype.itemsize > MAX_BYTES:
+        raise RunError(f"a constant of type {type_} is larger than the {MAX_BYTES >> 30} GiB that a call may hold")
+    if isinstance(value, DenseAttr | DenseResourceAttr):
+        return np.array(value.value, order="C")
+    return np.zeros(type_.static_shape, type_.dtype)
+
+
+def _encode(type_: Type, argument: Any) -> Sequence[int]:
+    if isinstance(type_, MemRefType):
+        return [argument.ctypes.data, *argument.shape]
+    array = np.asarray(argument, type_.dtype).reshape(-1)
+    return array.view(f"i{array.itemsize}").tolist()
+
+
+def _decode(type_: Type, slots: Iterator[int], call: _Call, others: Sequence[Any]) -> Any:
+    """A result. One that lies in no heap block lies in one of the `others`."""
+    dtype = type_.dtype
+    if not isinstance(type_, MemRefType):
+        shape = type_.static_shape if isinstance(type_, VectorType) else ()
+        words = np.array(list(itertools.islice(slots, math.prod(shape))), np.int64).reshape(shape)
+        element = type_.element_type
+        if isinstance(element, IntegerType) and dtype.kind != "i" and element.width < 64:
+            words &= (1 << element.width) - 1
+        array = words.astype(f"i{dtype.itemsize}").view(dtype)
+        return array if isinstance(type_, VectorType) else int(array) if type_ == INDEX else array[()]
+    block, base, pointer, _ = itertools.islice(slots, 4)
+    shape = tuple(next(slots) if size is None else size for size in type_.shape)
+    strides = [1 if static else next(slots) for static in unit_strides(type_)]
+    if 0 in shape:
+        return np.empty(shape, dtype)
+    arrays = [each for each in others if isinstance(each, np.ndarray)]
+    owner = None if block else next(each for each in arrays if 0 <= base - each.ctypes.data < each.nbytes)
+    # The caller copies a result that is read-only.
+    read_only = owner is not None and not owner.flags.writeable
+    bytes_ = tuple(stride * dtype.itemsize for stride in strides)
+    interface = {"data": (pointer, read_only), "shape": shape, "strides": bytes_, "typestr": f"|V{dtype.itemsize}"}
+    return np.asarray(_Memory(call if owner is None else owner, **interface)).view(dtype)

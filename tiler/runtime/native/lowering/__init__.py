@@ -1,0 +1,3 @@
+"""How each op becomes LLVM IR: one module for each dialect. Nothing here is shared with the interpreter."""
+
+from tiler.runtime.native.lowering import affine, arith, func, linalg, math, memref, scf, vector, vector_memory

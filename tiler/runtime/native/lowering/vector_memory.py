@@ -1,0 +1,182 @@
+"""The vector dialect's loads and stores."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Collection, Iterator, Sequence
+
+import numpy as np
+
+from tiler.dialects.affine import access as affine
+from tiler.dialects.vector import memory
+from tiler.dialects.vector.lanes import shape_of
+from tiler.dialects.vector.transfer import Transfer, TransferRead, TransferWrite
+from tiler.errors import UnsupportedError
+from tiler.ir import I1, Expr, Value, bounds
+from tiler.runtime.native.buffers import Buffer
+from tiler.runtime.native.builder import Int, Val
+from tiler.runtime.native.emitter import Emitter, lowers
+from tiler.runtime.native.lanes import Key, Lanes, Read, chunks
+from tiler.runtime.native.lowering.arith import as_lanes
+from tiler.runtime.native.lowering.vector import active_lanes, along, below, conjunction, each_lane, select
+
+
+class Window:
+    """A box of an array, less the lanes that a mask switches off or that lie past the end of a `lenient` axis."""
+
+    def __init__(
+        self,
+        e: Emitter,
+        array: Value,
+        corner: Sequence[Expr],
+        shape: Sequence[int],
+        mask: Lanes | None = None,
+        lenient: Collection[int] = (),
+    ) -> None:
+        code, whole = e.code, e[array]
+        self.e, self.shape = e, tuple(shape) or (1,)
+        starts = [e.evaluate(each) for each in corner]
+        rooms = [code.sub(size, start) for size, start in zip(whole.sizes, starts)]
+        begins = [e.at_most(0, start, (0, claim)) for start, claim in zip(starts, corner)]
+        ends = [
+            e.at_most(length, room, (claim + length, bounds.size_of(array, axis)))
+            for axis, (length, room, claim) in enumerate(zip(shape, rooms, corner))
+        ]
+        conditions = [below(e, shape, axis, rooms[axis]) for axis in lenient if ends[axis] is not True]
+        conditions += [] if mask is None else [mask.reshape(self.shape)]
+        self.mask = np.broadcast_to(conjunction(e, conditions), self.shape) if conditions else None
+        for axis, (start, length, size) in enumerate(zip(starts, shape, whole.sizes)):
+            inside = code.all([begins[axis], axis in lenient or ends[axis]])
+            problem = f" of axis {axis} of {array}, which is out of bounds: that axis has size "
+            message = ("it accesses elements ", start, " to ", code.add(start, length - 1), problem, size)
+            if self.mask is None:
+                e.require(inside, *message)
+            else:
+                check = functools.partial(self._require_active_inside, axis, start, rooms[axis], message)
+                e.choose(inside, lambda: None, check)
+        self.buffer: Buffer = whole.part(code, starts, shape) if shape else whole.row_major(code, [1])
+        # The axis to move whole registers along: the last one that is longer than 1, if that is contiguous.
+        self.axis = max((axis for axis, length in enumerate(self.shape) if length > 1), default=len(self.shape) - 1)
+        self.width = e.width(whole.element) if self.buffer.strides[self.axis] == 1 else 1
+
+    def _require_active_inside(self, axis: int, start: Int, room: Int, message: Sequence[str | Int]) -> None:
+        e, code = self.e, self.e.code
+        assert self.mask is not None
+        late_enough = along(e, self.shape, axis, functools.partial(code.test, "icmp sge"), code.sub(0, start))
+        inside = conjunction(e, [late_enough, below(e, self.shape, axis, room)])
+        harmless = each_lane(e, I1, lambda on, ok: code.binary("or", code.negate(on), ok), self.mask, inside)
+        e.require(self._all(harmless), *message)
+
+    def _all(self, conditions: Lanes) -> Int:
+        e, by_lanes = self.e, dict[int, Val]()
+        for key in chunks(self.shape, max(range(len(self.shape)), key=lambda n: (self.shape[n] > 1, n)), e.width(I1)):
+            item = e.registers.gather(conditions[key])
+            by_lanes[item.lanes] = e.code.binary("and", by_lanes[item.lanes], item) if item.lanes in by_lanes else item
+        return e.code.all(map(e.code.every_lane, by_lanes.values()))
+
+    def _pieces(self) -> Iterator[tuple[Key, Int]]:
+        for key in chunks(self.shape, self.axis, self.width):
+            yield key, self.buffer.offset(self.e.code, [at if isinstance(at, int) else at.start for at in key])
+
+    def read(self, others: Callable[[], Lanes]) -> Lanes:
+        """`others` gives the lanes that are off."""
+        e, buffer = self.e, self.buffer
+        if self.mask is None and e.defers_loads:
+            shape = self.shape[: self.axis + 1]
+            read = Read(shape, self.width > 1, lambda point, lanes: e.load(buffer, buffer.offset(e.code, point), lanes))
+            return e.registers.add(read, self.shape)
+        lanes = np.empty(self.shape, int)
+        for key, offset in self._pieces():
+            mask = None if self.mask is None else e.registers.gather(self.mask[key])
+            lanes[key] = e.registers.hold(e.load(buffer, offset, lanes[key].size, mask))
+        return lanes if self.mask is None else select(e, buffer.element, self.mask, lanes, others())
+
+    def write(self, vector: Lanes) -> None:
+        e, vector = self.e, vector.reshape(self.shape)
+        pieces = [(key, offset, e.registers.gather(vector[key])) for key, offset in self._pieces()]
+
+        def store(mask: Lanes | None) -> None:
+            for key, offset, item in pieces:
+                e.store(self.buffer, offset, item, None if mask is None else e.registers.gather(mask[key]))
+
+        # Masked stores are slow on many CPUs, and most tiles are whole.
+        is_whole = True if self.mask is None else self._all(self.mask)
+        e.choose(is_whole, functools.partial(store, None), functools.partial(store, self.mask))
+
+
+def _corner(indices: Sequence[Value]) -> list[Expr]:
+    return [bounds.expr_of(value) for value in indices]
+
+
+def _transfer_window(e: Emitter, op: Transfer) -> Window:
+    if op.vector.type.element_type != op.base.type.element_type:
+        raise UnsupportedError(f"tiler cannot compile a {op.name} that changes the element type")
+    given = [active_lanes(e, mask) for mask in (op.mask, op.masker.mask if op.masker else None)]
+    masks = [mask for mask in given if mask is not None]
+    lenient = [axis for axis, certain in zip(op.axes, op.in_bounds) if axis is not None and not certain]
+    return Window(e, op.base, _corner(op.indices), op.extents, conjunction(e, masks) if masks else None, lenient)
+
+
+@lowers(TransferRead)
+def transfer_read(e: Emitter, op: TransferRead) -> Lanes:
+    box = _transfer_window(e, op).read(lambda: as_lanes(e, e[op.padding]))
+    return np.broadcast_to(op.in_vector_order(box.reshape(op.extents)), shape_of(op.vector))
+
+
+@lowers(TransferWrite)
+def transfer_write(e: Emitter, op: TransferWrite) -> None:
+    _transfer_window(e, op).write(e[op.vector].transpose(np.argsort([axis or 0 for axis in op.axes])))
+
+
+def _plain_window(e: Emitter, array: Value, corner: Sequence[Expr], vector: Value, mask: Value | None) -> Window:
+    shape = shape_of(vector)
+    extents = ((1,) * array.rank + shape)[len(shape) :]
+    if np.prod(extents) != np.prod(shape) or vector.type.element_type != array.type.element_type:
+        raise UnsupportedError(f"tiler cannot compile an access to a {vector.type} in a {array.type}")
+    return Window(e, array, corner, extents, active_lanes(e, mask))
+
+
+@lowers(memory.Contiguous)
+def contiguous(e: Emitter, op: memory.Contiguous) -> Lanes | None:
+    window = _plain_window(e, op.base, _corner(op.indices), op.vector, getattr(op, "mask", None))
+    if op.writes:
+        window.write(e[op.vector])
+        return None
+    return window.read(lambda: e[op.operands[-1]].reshape(window.shape)).reshape(shape_of(op.vector))
+
+
+@lowers(affine.VectorLoad)
+def affine_load(e: Emitter, op: affine.VectorLoad) -> Lanes:
+    window = _plain_window(e, op.memref, op.subscripts, op.output, None)
+    return window.read(lambda: np.empty(())).reshape(shape_of(op.output))
+
+
+@lowers(affine.VectorStore)
+def affine_store(e: Emitter, op: affine.VectorStore) -> None:
+    _plain_window(e, op.memref, op.subscripts, op.value, None).write(e[op.value])
+
+
+@lowers(memory.Gather, memory.Scatter)
+def scattered(e: Emitter, op: memory.Gather | memory.Scatter) -> Lanes | None:
+    """One lane at a time. A distance counts elements in row-major order."""
+    code, gather, buffer = e.code, e.registers.gather, e[op.base]
+    outer = active_lanes(e, op.active_mask) if isinstance(op, memory.Gather) else None
+    mask = e[op.mask] if outer is None else conjunction(e, [e[op.mask], outer])
+    flat = buffer.row_major(code, buffer.sizes)
+    start, total = flat.offset(code, e.indices(op.indices)), code.mul(*buffer.sizes)
+    loaded = np.empty(mask.shape, int)
+    for lane in np.ndindex(mask.shape):
+        active, number = gather(mask[lane]), code.add(start, code.resize(gather(e[op.distances][lane]), "i64"))
+        harmless = code.any([code.negate(active), code.within(number, total)])
+        e.require(harmless, "element ", number, f" is out of bounds for {op.base}, of shape ", buffer.sizes)
+        offset = number
+        if flat.strides != buffer.strides and getattr(op.base.type, "layout", None) is not None:
+            digits = zip(flat.strides, buffer.sizes)
+            point = [code.mod(code.floordiv(number, code.greatest(a, 1)), code.greatest(b, 1)) for a, b in digits]
+            offset = buffer.offset(code, point)
+        if op.writes:
+            e.store(buffer, offset, gather(e[op.vector][lane]), active)
+        else:
+            loaded[lane] = e.registers.hold(e.load(buffer, offset, 1, active))[0]
+        e.require_small_function()
+    return select(e, buffer.element, mask, loaded, e[op.pass_thru]) if isinstance(op, memory.Gather) else None

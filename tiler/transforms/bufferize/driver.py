@@ -1,0 +1,85 @@
+"""Bufferizing functions: simplify, plan, rewrite."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tiler.analysis.in_place import keeps_buffer, plan_in_place
+from tiler.analysis.places import is_tensor
+from tiler.dialects.arith.compare import Select
+from tiler.dialects.func import Call, Func
+from tiler.dialects.scf.branches import If
+from tiler.dialects.scf.sequential import Yield
+from tiler.dialects.slices import Slice
+from tiler.errors import UnsupportedError
+from tiler.ir import I1, Block, Loop, Module, Op
+from tiler.ir.module import copy_root, with_root
+from tiler.transforms.bufferize.control import buffer_signature, bufferize_function
+from tiler.transforms.bufferize.state import Copy, Options, State
+from tiler.transforms.context import Context
+from tiler.transforms.lower_tiled_loop import lower_tiled_loops
+
+
+class Bufferized(NamedTuple):
+    module: Module
+    function: Func
+    copies: tuple[Copy, ...]
+
+
+def bufferized(module: Module, function: Func, overwrite_arguments: bool = False) -> Bufferized:
+    """A copy of the module in which `function`, and all that it calls, works on buffers. It is for engines to run.
+
+    Ops keep their ids; a new op is `made_from` the one that it serves. Arguments are row-major buffers, which the
+    function only reads if they were tensors, unless `overwrite_arguments`. The module is not valid MLIR, because pad,
+    pack and unpack have buffers too.
+    """
+    root = copy_root(module)
+    entry = next(each for each in root.find(Func) if each.id == function.id)
+    protected = [] if overwrite_arguments else [entry]
+    copies = bufferize(Context(), reachable(entry), Options(for_engine=True), protected)
+    return Bufferized(with_root(module, root), entry, tuple(copies))
+
+
+def reachable(entry: Func) -> list[Func]:
+    found = [entry]
+    for function in found:
+        found += [callee for callee in dict.fromkeys(op.function for op in function.find(Call)) if callee not in found]
+    return found
+
+
+def bufferize(
+    context: Context, functions: Sequence[Func], options: Options, protected: Sequence[Func] = ()
+) -> list[Copy]:
+    """Rewrite the functions in place, and return the copies that they make."""
+    for function in functions:
+        if len(function.blocks) > 1:
+            raise UnsupportedError(f"@{function.sym_name} branches between blocks; tiler needs scf", function.location)
+        lower_tiled_loops(context, function)
+        _expand_selects(context, function)
+    plan = plan_in_place(functions, options.across_calls, protected)
+    ops = [op for function in functions for op in function.walk()]
+    # These are asked now, since the answers depend on types that are about to change.
+    kept_axes = {op: op.kept_axes for op in ops if isinstance(op, Slice)}
+    loops = [op for op in ops if isinstance(op, Loop)]
+    staying = {arg for loop in loops for arg, _ in loop.carried if is_tensor(arg) and keeps_buffer(loop, arg)}
+    state = State(plan, options, context.rewriter, kept_axes, staying)
+    if options.across_calls:
+        for function in functions:
+            context.rewriter.update(function, function_type=buffer_signature(state, function))
+    for function in functions:
+        if function.body:
+            bufferize_function(state, function)
+    state.erase_obsolete()
+    return state.copies
+
+
+def _expand_selects(context: Context, root: Op) -> None:
+    """A choice between two tensors becomes an `scf.if`."""
+    for op in root.find(Select):
+        if is_tensor(op.output) and op.condition.type == I1:
+            blocks = Block(), Block()
+            for block, value in zip(blocks, (op.true_value, op.false_value)):
+                block.insert(Yield(values=[value]))
+            branch = If(condition=op.condition, then_body=blocks[0], else_body=blocks[1], outputs=op.result_types)
+            context.rewriter.replace(op, context.rewriter.before(op).insert(branch).results, branch)
