@@ -250,7 +250,10 @@ class State:
                 value.name = result.name
         if heir is not None:
             heir.id, heir.made_by, heir.made_from = op.id, op.made_by, op.made_from
-        self.obsolete.append(op)
+        if any(result.users for result in op.results):
+            self.obsolete.append(op)
+        else:
+            self.rewriter.erase(op)
 
     def erase_obsolete(self, inside: Op | None = None) -> None:
         doomed = [op for op in self.obsolete if op.owner and (inside is None or inside.contains(op))]
