@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import csv
-import io
 import json
 import subprocess
 import tempfile
@@ -17,12 +15,12 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellTimeoutError, DeadKernelError
 
 from tiler.errors import TilerError, count
+from tiler.spreadsheets import spreadsheet
 from tiler.teaching.exercise import LOG_VARIABLE
 from tiler.teaching.notebooks import execute, read_notebook
 
 _MAX_LOG_CHARACTERS = 2**20
 _MAX_EXERCISES = 200  # in one notebook, so that one file cannot widen everyone's table without end
-_MAX_FIELD_CHARACTERS = 300
 
 
 @dataclass
@@ -108,7 +106,7 @@ def reference_fingerprints(paths: Sequence[Path], seconds: float) -> dict[str, s
 
 
 def to_csv(submissions: Sequence[Submission], reference: dict[str, str] | None = None) -> bytes:
-    """One row a notebook, and two columns an exercise. The byte order mark tells a spreadsheet that it is UTF-8."""
+    """One row a notebook, and two columns an exercise."""
     names = list(
         dict.fromkeys(name for each in submissions for name in each.attempts) if reference is None else reference
     )
@@ -120,16 +118,4 @@ def to_csv(submissions: Sequence[Submission], reference: dict[str, str] | None =
             changed = reference is not None and attempt.fingerprint not in ("", reference[name])
             cells += ["changed", None] if changed else [attempt.status, attempt.cost]
         rows.append([submission.name, cells.count("solved"), submission.problem, *cells])
-    table = io.StringIO()
-    csv.writer(table, quoting=csv.QUOTE_NONNUMERIC).writerows([[_cell(value) for value in row] for row in rows])
-    return table.getvalue().encode("utf-8-sig", "replace")
-
-
-def _cell(value: Any) -> Any:
-    """A spreadsheet takes text that starts like a formula for one, unless an apostrophe comes first."""
-    if not isinstance(value, str):
-        return int(value) if isinstance(value, float) and value.is_integer() else value
-    text = " ".join(
-        "".join(letter if letter.isprintable() else " " for letter in value[:_MAX_FIELD_CHARACTERS]).split()
-    )
-    return f"'{text}" if text.startswith(tuple("=+-@＝＋－＠")) else text
+    return spreadsheet(rows)
