@@ -10,7 +10,7 @@ from tiler.dialects.scf.sequential import CarryingLoop, For
 from tiler.errors import TransformError
 from tiler.ir import INDEX, Expr, Value, bounds, maximum
 from tiler.transforms.context import Context
-from tiler.transforms.loop_edits import index_range, set_arguments, set_range, as_index, value_as
+from tiler.transforms.loop_edits import as_index, index_range, set_arguments, set_range, set_yielded, value_as
 
 
 def coalesce(context: Context, loop: CarryingLoop) -> None:
@@ -68,7 +68,7 @@ def _merge(context: Context, loops: Sequence[CarryingLoop]) -> None:
                 variable, value_as(inside, span.lower + number * span.step, variable.type, variable.name)
             )
     yielded = inside.inline(loops[-1].loop_body, [loops[-1].loop_body.args[0], *body.args[1:]])
-    rewriter.set_operands(body.terminator, yielded)
+    set_yielded(rewriter, body, yielded)
     rewriter.erase(loops[1])
 
 

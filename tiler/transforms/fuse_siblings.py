@@ -12,7 +12,7 @@ from tiler.dialects.scf.sequential import CarryingLoop
 from tiler.errors import TransformError
 from tiler.ir import Expr, Op, Rewriter, Value, bounds
 from tiler.transforms.context import Context
-from tiler.transforms.loop_edits import set_arguments, set_results
+from tiler.transforms.loop_edits import set_arguments, set_results, set_yielded
 from tiler.transforms.loop_legality import is_harmless
 
 Sibling = CarryingLoop | Forall
@@ -120,7 +120,8 @@ def _check_iterations(context: Context, first: Sibling, second: Sibling) -> None
     conflict = _conflict(first, second, lambda x, y: [*before(y, x), *(before(x, y) if at_once else ())])
     if conflict is not None and (at_once or not is_harmless(context, conflict)):
         context.refuse(
-            f"cannot fuse {_describe(first)} and {_describe(second)}: the second depends on other iterations of the first.",
+            f"cannot fuse {_describe(first)} and {_describe(second)}: "
+            "the second depends on other iterations of the first.",
             f"{conflict.describe(first.loop_names, second.loop_names)} "
             f"Fused, they would run {'at the same time' if at_once else 'the other way round'}.",
             "Leave the loops apart, or let the first write to a buffer that the second does not use.",
@@ -138,7 +139,7 @@ def _merge(rewriter: Rewriter, target: Sibling, source: Sibling, target_first: b
         at = rewriter.at_start(source.insertions)
         for op in target.insertions:
             at.move(op)
-    rewriter.set_operands(body.terminator, theirs.yielded + body.yielded)
+    set_yielded(rewriter, body, theirs.yielded + body.yielded)
     set_arguments(body, [*body.args[:rank], *theirs.args[rank:], *body.args[rank:]])
     rewriter.update(source, inits=target.inits + source.inits)
     results: list[Value] = [*target.results, *source.results]

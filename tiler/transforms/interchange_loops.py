@@ -9,14 +9,16 @@ from typing import NoReturn
 from tiler.analysis.accesses import Access, accesses_of_loop
 from tiler.analysis.dependences import find_conflict, reversed_by
 from tiler.analysis.versions import accesses_of_nest
+from tiler.dialects.indices import indices
 from tiler.dialects.linalg.tiled_loop import TiledLoop
+from tiler.dialects.scf.parallel import Parallel
 from tiler.dialects.scf.sequential import CarryingLoop
-from tiler.dialects.slices import Dimension
+from tiler.dialects.slices import Dimension, Slice
 from tiler.dialects.tensor.slices import ExtractSlice, InsertSlice, same_slice
 from tiler.errors import TransformError
-from tiler.ir import FloatType, Loop, Op, Rewriter, Value
+from tiler.ir import Expr, FloatType, Loop, Op, Rewriter, Value
 from tiler.transforms.context import Context
-from tiler.transforms.loop_edits import set_arguments
+from tiler.transforms.loop_edits import set_arguments, set_yielded
 from tiler.transforms.loop_legality import is_harmless, refuse_reversal
 
 
@@ -61,9 +63,8 @@ def _permute_variables(context: Context, loop: Loop, order: Sequence[int]) -> No
     """The iterations of an `scf.forall` or `scf.parallel` have no order to keep."""
     if isinstance(loop, TiledLoop):
         _check_order(context, [loop], accesses_of_loop(loop), order)
-    elif loop.results and loop.name == "scf.parallel":
-        if any(isinstance(result.type.element_type, FloatType) for result in loop.results):
-            context.note_reassociation(loop)
+    elif isinstance(loop, Parallel) and any(isinstance(type_.element_type, FloatType) for type_ in loop.result_types):
+        context.note_reassociation(loop)
     lists = {
         name: getattr(loop, name, None)
         for name in ("lower", "upper", "steps", "mapping", "iterator_types", "distribution")
@@ -129,11 +130,30 @@ def _slice_inside(
         insert, source=yielded[number], offsets=extract.offsets, sizes=extract.sizes, strides=extract.strides
     )
     yielded[number] = insert.output
-    rewriter.set_operands(body.terminator, yielded)
+    set_yielded(rewriter, body, yielded)
     rewriter.replace_uses(part, extract.output)
     part.type = result.type = whole.type
     rewriter.update(extract, source=part)
     rewriter.update(insert, dest=part)
+    _join_slices(rewriter, extract, insert)
+
+
+def _join_slices(rewriter: Rewriter, extract: ExtractSlice, insert: InsertSlice) -> None:
+    """Where the body only updates a slice of the slice, take that straight from the whole, as one level of tiles."""
+    update = insert.source.op
+    if not isinstance(update, InsertSlice) or update.dest is not extract.output or len(update.output.users) > 1:
+        return
+    reads = [op for op in extract.output.users if isinstance(op, ExtractSlice)]
+    is_plain = extract.has_unit_strides and extract.part.rank == extract.whole.rank
+    if not is_plain or extract.output.users != dict.fromkeys([*reads, update], 1):
+        return
+    slices: list[Slice] = [*reads, update]
+    for op in slices:
+        offsets = indices(rewriter.before(op), map(Expr.__add__, extract.box.offsets, op.box.offsets))
+        rewriter.update(op, offsets=offsets, **{"dest" if op is update else "source": extract.source})
+    update.output.type = extract.source.type
+    rewriter.replace(insert, [update.output])
+    rewriter.erase(extract)
 
 
 def _ops_between(outer: CarryingLoop, inner: CarryingLoop) -> list[Op]:
@@ -173,7 +193,7 @@ def _renest(
     ops, yielded, inits = old_core.loop_body.ops[:-1], old_core.loop_body.yielded, old_top.inits
     outside = rewriter.after(old_top)
     for loop in nest:
-        rewriter.set_operands(loop.loop_body.terminator, ())
+        set_yielded(rewriter, loop.loop_body, ())
         rewriter.update(loop, inits=())
         outside.move(loop)
     for old, new in zip(old_top.results, top.results):
@@ -184,11 +204,11 @@ def _renest(
     for outer, inner in itertools.pairwise(new_nest):
         rewriter.at_end(outer.loop_body).move(inner)
         rewriter.update(inner, inits=outer.loop_body.args[1:])
-        rewriter.set_operands(outer.loop_body.terminator, inner.results)
+        set_yielded(rewriter, outer.loop_body, inner.results)
     places = [*map(rewriter.before, new_nest), rewriter.at_end(core.loop_body)]
     for op, depth in [*depths.items(), *((op, len(nest)) for op in ops)]:
         places[depth].move(op)
-    rewriter.set_operands(core.loop_body.terminator, yielded)
+    set_yielded(rewriter, core.loop_body, yielded)
     for old, new in zip(old_core.loop_body.args[1:], core.loop_body.args[1:]):
         rewriter.replace_uses(old, new, lambda user: user not in nest)
 

@@ -157,7 +157,7 @@ def move_body(rewriter: Rewriter, loop: Loop, variables: Sequence[Value], curren
 def drop_results(rewriter: Rewriter, op: Op, numbers: Collection[int]) -> None:
     """Remove unused results, and what the op's blocks yield for them."""
     for block in op.blocks:
-        rewriter.set_operands(block.terminator, [value for at, value in enumerate(block.yielded) if at not in numbers])
+        set_yielded(rewriter, block, [value for at, value in enumerate(block.yielded) if at not in numbers])
     set_results(rewriter, op, [result for result in op.results if result.index not in numbers])
 
 
@@ -176,3 +176,9 @@ def set_arguments(block: Block, arguments: Sequence[Value]) -> None:
     block.args = list(arguments)
     for position, argument in enumerate(arguments):
         argument.owner, argument.index = block, position
+
+
+def set_yielded(rewriter: Rewriter, block: Block, values: Sequence[Value]) -> None:
+    """The terminator of an `scf.forall` yields nothing, and stays as it is."""
+    if tuple(values) != block.yielded:
+        rewriter.update(block.terminator, values=values)

@@ -16,6 +16,7 @@ from tiler.transforms.loop_edits import (
     index_range,
     inline_loop,
     set_range,
+    set_yielded,
     skip_loop,
     trip_counts,
     value_as,
@@ -46,7 +47,7 @@ def repeat_body(rewriter: Rewriter, loop: CarryingLoop, ops: Sequence[Op], copie
         for op in ops:
             rewriter.at_end(body).clone(op, mapping)
         carried = [mapping.get(value, value) for value in original]
-    rewriter.set_operands(body.terminator, carried)
+    set_yielded(rewriter, body, carried)
 
 
 def unrolled_end(span: Range, factor: int) -> Expr:

@@ -15,7 +15,7 @@ from tiler.dialects.scf.sequential import CarryingLoop
 from tiler.errors import TransformError
 from tiler.ir import Expr, Op, Range, Rewriter, SizeOf, Value, bounds
 from tiler.transforms.context import Context
-from tiler.transforms.loop_edits import set_results
+from tiler.transforms.loop_edits import set_results, set_yielded
 from tiler.transforms.loop_legality import is_harmless, refuse_reversal
 from tiler.transforms.unroll import Copies, effective_factor, unroll, unroll_by, unrolled_end
 
@@ -43,7 +43,7 @@ def unroll_and_jam(context: Context, loop: CarryingLoop, factor: int) -> list[Op
         following = {old: new for chain in chains for old, new in chain.following.items()}
         live = _Jam(rewriter, inner, following, copies).block(ops, {chain.root: chain.root for chain in chains})
         yielded = [live.get(value) or copies[-1].get(value, value) for value in loop.loop_body.yielded]
-        rewriter.set_operands(loop.loop_body.terminator, yielded)
+        set_yielded(rewriter, loop.loop_body, yielded)
 
     return unroll_by(context, loop, factor, repeat)
 
@@ -100,7 +100,7 @@ class _Jam:
         nexts = [latest.get(value, value) for value in yielded]
         nexts += [latest.get(yielded[at]) or each.get(yielded[at], yielded[at]) for each in self.copies for at in own]
         self.rewriter.update(loop, inits=starts)
-        self.rewriter.set_operands(body.terminator, nexts)
+        set_yielded(self.rewriter, body, nexts)
         set_results(self.rewriter, loop, results)
         return untouched | {results[at]: results[at] for at in shared}
 

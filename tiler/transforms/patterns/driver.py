@@ -137,7 +137,8 @@ class _Driver:
     def _share(self, rewriter: Rewriter, op: Constant) -> bool:
         """Keep one of each constant, at the top of its function. Those in a scalar body read better there."""
         function = _function_of(op)
-        if function is None or len(function.blocks) != 1 or op.attrs or op.enclosing(Structured):
+        in_scalar_body = op.enclosing(Structured) is not None
+        if function is None or len(function.blocks) != 1 or op.attrs or in_scalar_body:
             return False
         known = self.constants.get((function, op.value))
         if known is None or known.op is None or rewriter.is_erased(known.op):

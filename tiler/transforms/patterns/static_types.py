@@ -24,6 +24,7 @@ from tiler.errors import VerifyError
 from tiler.ir import Index, MemRefType, Op, Rewriter, ShapedType, TensorType, Type, Value, bounds
 from tiler.ir.types import Shape, compatible
 from tiler.ir.verifier import verify_ops
+from tiler.transforms.loop_edits import set_yielded
 from tiler.transforms.patterns.registry import CANONICAL, STATIC, TILING, pattern
 
 _SETS = (CANONICAL, TILING, STATIC)
@@ -74,7 +75,7 @@ def _retype(rewriter: Rewriter, value: Value, type_: Type, keeps: Callable[[Op],
 
 
 def _refine(rewriter: Rewriter, op: Op, types: Callable[[], Sequence[Type]], **fields: Any) -> bool:
-    """Set fields, and result types to match. Nothing happens if the op would be invalid, as it may where it never runs."""
+    """Set fields, and result types to match; unless the op would be invalid, as it may be where it never runs."""
     operands, starts, properties, old_types = op.operands, op.operand_starts, op.properties.copy(), op.result_types
     op.set(**fields)
     try:
@@ -242,6 +243,6 @@ def carry_static_types(rewriter: Rewriter, loop: CarryingLoop | Forall) -> bool:
         _retype(rewriter.after(loop), result, precise.type)
         if yielded := list(body.yielded):
             yielded[number] = cast(rewriter.at_end(body), yielded[number], precise.type)
-            rewriter.set_operands(body.terminator, yielded)
+            set_yielded(rewriter, body, yielded)
         return True
     return False
