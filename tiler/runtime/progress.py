@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from typing import Any
 
@@ -23,7 +24,8 @@ class Progress:
             from tqdm import tqdm
 
             layout = "{desc} {percentage:3.0f}%|{bar:20}|{postfix}"
-            self.bar = tqdm(desc=self.label, total=1, bar_format=layout, leave=False)
+            stream = sys.stdout if "ipykernel" in sys.modules else sys.stderr  # a notebook paints stderr red, for good
+            self.bar = tqdm(desc=self.label, total=1, bar_format=layout, leave=False, file=stream)
         self.bar.n = fraction
         self.bar.set_postfix_str(detail)
         self.next_time = time.monotonic() + _REFRESH_SECONDS
