@@ -244,3 +244,14 @@ def test_siblings_on_tensors(tile):
     for pair in (loops, loops[::-1]):
         with pytest.raises(tiler.TransformError, match="not independent"):
             s.fuse_sibling(*pair)
+
+
+@pytest.mark.parametrize("size", [8, 7])
+def test_four_levels_of_tiles_in_every_order_that_keeps_each_inside_its_own(size):
+    s = tiler.Schedule(tiler.einsum("i,j->ij", (size,), (size,))).tile_to_for("linalg.generic", {"i": 4})
+    outermost = s.loops[0]
+    for sizes in ({"i": 1}, {"j": 4}, {"j": 1}):
+        s = s.tile_to_for(s.tiled, sizes)
+    for order in itertools.permutations(["i0", "i1", "j0", "j1"]):
+        if order.index("i0") < order.index("i1") and order.index("j0") < order.index("j1"):
+            s.interchange(outermost, order).check()
