@@ -12,11 +12,13 @@ from tiler.dialects.func import Call, Func
 from tiler.dialects.scf.branches import If
 from tiler.dialects.scf.sequential import Yield
 from tiler.dialects.slices import Slice
+from tiler.dialects.tensor.pad import Pad
 from tiler.errors import UnsupportedError
 from tiler.ir import I1, Block, Loop, Module, Op
 from tiler.ir.module import copy_root, with_root
 from tiler.transforms.bufferize.control import buffer_signature, bufferize_function
 from tiler.transforms.bufferize.state import Copy, Options, State
+from tiler.transforms.bufferize.tensors import sole_insertion
 from tiler.transforms.context import Context
 from tiler.transforms.lower_tiled_loop import lower_tiled_loops
 
@@ -57,6 +59,9 @@ def bufferize(
             raise UnsupportedError(f"@{function.sym_name} branches between blocks; tiler needs scf", function.location)
         lower_tiled_loops(context, function)
         _expand_selects(context, function)
+        for pad in function.find(Pad) if options.for_engine else ():
+            if insertion := sole_insertion(pad):
+                context.rewriter.before(insertion).move(pad)
     plan = plan_in_place(functions, options.across_calls, protected)
     ops = [op for function in functions for op in function.walk()]
     # These are asked now, since the answers depend on types that are about to change.

@@ -244,14 +244,34 @@ def generate(state: State, op: Generate) -> None:
     state.replace(op, [buffer], generate_into(state, op, buffer))
 
 
+def sole_insertion(op: Pad) -> slices.InsertSlice | None:
+    """The op that inserts the padded tensor, if that is all that becomes of it."""
+    user = next(iter(op.output.users), None)
+    inserts = isinstance(user, slices.InsertSlice) and op.output.users == {user: 1} and user.source is op.output
+    return user if inserts and isinstance(user, slices.InsertSlice) and user.owner is op.owner else None
+
+
+def _final_place(state: State, op: Pad) -> Value | None:
+    """A tile that is padded only to be inserted into a packed tensor can be padded right there."""
+    insertion, places = sole_insertion(op), state.plan.places
+    if insertion is None or insertion is not op.next or (insertion, 1) in state.plan.moves:
+        return None
+    if places[op.source].memory is places[insertion.dest].memory:
+        return None
+    state.plan.settled.add((insertion, 0))
+    whole, kept = state.buffers[insertion.dest], state.kept_axes[insertion]
+    return state.subview(state.before(op), whole, insertion.offsets, insertion.sizes, insertion.strides, kept).output
+
+
 @bufferizes(Pad)
 def pad(state: State, op: Pad) -> None:
     source, rewriter = state.buffers[op.source], state.before(op)
     low, high = ([bounds.expr_of(amount) for amount in side] for side in (op.low, op.high))
     sizes = bounds.sizes_of(source)
-    buffer = new_buffer(state, op, [sum(parts, Expr.of(0)) for parts in zip(low, sizes, high)])
-    if state.options.for_engine and op.padding_value is not None:
-        value = op.padding_value
+    value = op.padding_value if state.options.for_engine else None
+    buffer = value and _final_place(state, op)
+    buffer = buffer or new_buffer(state, op, [sum(parts, Expr.of(0)) for parts in zip(low, sizes, high)])
+    if value:
         value = rewriter.clone(value.op).result if value.op and op.defines(value) else value
         made: Op = rewriter.insert(PadInto(source=source, dest=buffer, value=value, low=op.low, high=op.high))
     else:

@@ -162,12 +162,16 @@ def relayout(e: Emitter, op: Relayout) -> None:
         return
     needed = [*(code.ceildiv(plain.sizes[axis], blocks.get(axis, 1)) for axis in op.outer_order), *blocks.values()]
     problem = (f"{op.plain} has the shape ", plain.sizes, f", so {op.packed} needs the shape ", needed, ", not ")
-    e.require(code.all(e.equal_sizes(needed, packed.sizes)), *problem, packed.sizes)
+    roomy = [op.groups[axis][0] for axis in blocks]  # these axes may have spare blocks
+    pairs = enumerate(zip(needed, packed.sizes))
+    fits = code.all(code.compare(least, "sle" if axis in roomy else "eq", size) for axis, (least, size) in pairs)
+    e.require(fits, *problem, packed.sizes)
+    spare = {axis: code.sub(packed.sizes[outer], needed[outer]) for axis, outer in zip(blocks, roomy)}
     whole = {axis: code.floordiv(plain.sizes[axis], block) for axis, block in blocks.items()}
     left = {axis: code.sub(plain.sizes[axis], code.mul(whole[axis], block)) for axis, block in blocks.items()}
     is_ragged = {axis: code.compare(length, "sgt", 0) for axis, length in left.items()}
     if isinstance(op, Pack) and op.padding_value is None:
-        divides = code.all(code.compare(length, "eq", 0) for length in left.values())
+        divides = code.all(code.compare(length, "eq", 0) for length in (*left.values(), *spare.values()))
         e.require(divides, "its blocks do not divide the shape ", plain.sizes, ", and it has no padding_value")
         is_ragged = dict.fromkeys(blocks, False)
 
@@ -204,3 +208,7 @@ def relayout(e: Emitter, op: Relayout) -> None:
     if isinstance(op, Pack) and op.padding_value is not None:
         for axis in candidates:
             e.choose(is_ragged[axis], functools.partial(moving.fill, e, part(packed, (), axis), e[op.padding_value]))
+        for axis, outer in zip(blocks, roomy):
+            sizes = [spare[axis] if each == outer else size for each, size in enumerate(packed.sizes)]
+            unused = packed.part(code, [*[0] * outer, needed[outer]], sizes)
+            e.choose(code.compare(spare[axis], "sgt", 0), functools.partial(moving.fill, e, unused, e[op.padding_value]))
