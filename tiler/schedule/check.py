@@ -69,12 +69,12 @@ def _check_function(schedule: Schedule, name: str) -> str:
         try:
             got = _outputs(schedule.module, inputs, signs, find_races=True)
         except RunError as error:
-            raise CheckError(f"check failed for {on}: {error.message}{_blame(schedule)}") from None
+            raise CheckError(f"check failed for {on}: {error.message}{blame(schedule)}") from None
         for what, wanted in expected.items():
             tolerance = TOLERANCES.get(wanted.dtype.name, 0.0) * rounds
             loosest = max(loosest, tolerance)
-            if difference := _difference(got.get(what), wanted, tolerance):
-                raise CheckError(f"check failed for {on}: {what} {difference}.{_blame(schedule)}")
+            if problem := difference(got.get(what), wanted, tolerance):
+                raise CheckError(f"check failed for {on}: {what} {problem}.{blame(schedule)}")
     how = f"to within {loosest:g} of the largest, since a step reassociates" if loosest else "exactly"
     return f"check passed for {on}: the same values {how}, no slice out of bounds, no race"
 
@@ -105,13 +105,17 @@ def _run_origin(schedule: Schedule, name: str) -> tuple[Inputs, dict[Signs, Outp
 
 def _outputs(module: Module, inputs: Inputs, signs: Signs, find_races: bool = False) -> Outputs:
     arguments = inputs.arguments(signs=signs)
-    answer = interpret(module, arguments, inputs.function, find_races)
+    return named_outputs(interpret(module, arguments, inputs.function, find_races), inputs, arguments)
+
+
+def named_outputs(answer: Any, inputs: Inputs, arguments: Sequence[Any]) -> Outputs:
+    """What a call returned, and its buffer arguments as it left them."""
     results: Sequence[Any] = () if answer is None else answer if isinstance(answer, tuple) else (answer,)
     named = {"the result" if len(results) == 1 else f"result {n}": np.asarray(each) for n, each in enumerate(results)}
     return named | {plain_name(value): array for value, array in zip(inputs.parameters, arguments) if is_buffer(value)}
 
 
-def _difference(got: np.ndarray | None, expected: np.ndarray, tolerance: float) -> str | None:
+def difference(got: np.ndarray | None, expected: np.ndarray, tolerance: float) -> str | None:
     if got is None or got.shape != expected.shape:
         return "is missing" if got is None else f"has the shape {got.shape}, not {expected.shape}"
     same = (got == expected) | ((got != got) & (expected != expected))
@@ -126,7 +130,7 @@ def _difference(got: np.ndarray | None, expected: np.ndarray, tolerance: float) 
     return f"differs{beyond} in {(~same).sum()} of {same.size} elements: at {list(at)} it is {got[at]!s}, not {expected[at]!s}"
 
 
-def _blame(schedule: Schedule) -> str:
+def blame(schedule: Schedule) -> str:
     forced = [f"step {number}, {step.name}" for number, step in enumerate(schedule.history, 1) if step._forced]
     return (
         f"\n  Forced with unsafe=True: {'; '.join(forced)}. Run it without that to see a legal alternative."

@@ -211,4 +211,6 @@ def relayout(e: Emitter, op: Relayout) -> None:
         for axis, outer in zip(blocks, roomy):
             sizes = [spare[axis] if each == outer else size for each, size in enumerate(packed.sizes)]
             unused = packed.part(code, [*[0] * outer, needed[outer]], sizes)
-            e.choose(code.compare(spare[axis], "sgt", 0), functools.partial(moving.fill, e, unused, e[op.padding_value]))
+            e.choose(
+                code.compare(spare[axis], "sgt", 0), functools.partial(moving.fill, e, unused, e[op.padding_value])
+            )
