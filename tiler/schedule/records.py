@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from tiler.errors import Location, TransformError, count
 from tiler.ir import Loop, Op, Value
+from tiler.transforms.context import ReplayNotes
 
 if TYPE_CHECKING:
     from tiler.schedule.schedule import Schedule
@@ -80,6 +81,13 @@ class Call:
     results: dict[str, Handle | tuple[Handle, ...]] = field(default_factory=dict)
     script_op: Op | None = None  # the line of a script that it came from
     preparation: type[Op] | None = None  # the op that a script passes the target through first
+    exact_fields: dict[str, Any] = field(default_factory=dict)  # another spelling, for which MLIR's types stay static
+    replay: ReplayNotes = field(default_factory=ReplayNotes)
+
+    @property
+    def has_script_line(self) -> bool:
+        """One that came from a script keeps its line, whatever MLIR makes of it."""
+        return self.op_class is not None and (self.script_op is not None or not self.replay.obstacles)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -29,6 +29,7 @@ class Run(Context):
         super().__init__(len(schedule.history) + 1, bool(call.arguments.get("unsafe")))
         self.schedule = schedule
         self.call = call
+        self.replay = call.replay
         self.root = copy_root(schedule.module) if changes else root_of(schedule.module)
         self._by_id = {op.id: op for op in self.root.walk()} if changes else schedule._ops_by_id
 
@@ -138,11 +139,6 @@ class Run(Context):
     def export_first(self, op_class: type[Op]) -> None:
         """Say that a script first passes the target through this op, which has one operand and one result."""
         self.call.preparation = op_class
-
-    def cannot_export(self) -> None:
-        """Say that MLIR 22 has no transform op for this call. One that came from a script keeps the op it had."""
-        if not self.in_script:
-            self.call.op_class = None
 
     def warn(self, message: str) -> None:
         self.note(message)

@@ -2,9 +2,22 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
+
 from tiler.errors import TransformError
 from tiler.ir import Op, Rewriter
 from tiler.ir.rewriter import Journal, is_dead
+
+
+@dataclass
+class ReplayNotes:
+    """How a step fares when MLIR 22 runs its transform op."""
+
+    obstacles: list[str] = field(default_factory=list)  # why MLIR would fail, build other loops or compute other values
+    cautions: list[str] = field(default_factory=list)  # the same, but only for some sizes of the arguments
+    leaves_dead: set[str] = field(default_factory=set)  # names of the ops that the step erased, and MLIR would keep
+    blurs_shapes: bool = False  # MLIR's types would be dynamic where these are static, until it canonicalizes
+    needs_shapes: bool = False  # MLIR's op does the same only if it sees the static types too
 
 
 class Context:
@@ -14,6 +27,7 @@ class Context:
         self.notes: list[str] = []
         self.forced = False
         self.reassociates = False
+        self.replay = ReplayNotes()
 
     def refuse(self, cause: str, witness: str, remedy: str) -> None:
         """Object to a step that would change the program's values. Returns only if the step is forced.
@@ -33,6 +47,10 @@ class Context:
     def note_reassociation(self, op: Op) -> None:
         self.reassociates = True
         self.note(f"reassociates the floating-point arithmetic of {op.name}, so results may differ by rounding")
+
+    def cannot_export(self, reason: str) -> None:
+        """Say why MLIR 22 would not do what this step does. `to_script` gives the reason, which is one clause."""
+        self.replay.obstacles.append(reason)
 
     def tidy(self, keep: frozenset[Op] = frozenset()) -> None:
         """Erase the index arithmetic and slices that steps built and nothing uses. The user's own ops stay."""

@@ -15,7 +15,7 @@ from tiler.dialects.tensor.slices import ExtractSlice
 from tiler.errors import TransformError
 from tiler.ir import Box, Expr, Loop, Op, Rewriter, TensorType, Tile, Tileable, Value, bounds
 from tiler.ir.rewriter import is_dead
-from tiler.transforms import producer_tile
+from tiler.transforms import mlir_gaps, producer_tile
 from tiler.transforms.context import Context
 from tiler.transforms.fuse_destination import fuse_destination, place_destination
 from tiler.transforms.slice_through import slice_through
@@ -25,8 +25,8 @@ from tiler.transforms.tile import Cut, Tiled, tile
 class _Tiles:
     """The tiles of one producer. Slices that need the same iterations share one, or chains would blow up."""
 
-    def __init__(self, rewriter: Rewriter, producer: Tileable) -> None:
-        self.rewriter, self.producer = rewriter, producer
+    def __init__(self, context: Context, producer: Tileable) -> None:
+        self.context, self.rewriter, self.producer = context, context.rewriter, producer
         self.built: dict[tuple[Expr, ...], list[Tile]] = {}
 
     @property
@@ -45,6 +45,7 @@ class _Tiles:
             destinations = destinations or self.producer.destinations(self.rewriter.before(self.producer))
             if (found := producer_tile.build_tile(at, self.producer, iterations, destinations)) is None:
                 return None
+            mlir_gaps.check_tile(self.context, self.producer, iterations)
             alike.append(found)
         producer_tile.replace_slice(at, piece, found.values[result.index], found.boxes[result.index])
         return found
@@ -82,6 +83,7 @@ def tile_and_fuse(
                 if isinstance(piece, ExtractSlice):
                     slice_through(rewriter.before(piece), piece)
         if is_dead(producer):
+            context.replay.leaves_dead.add(producer.name)
             rewriter.erase(producer)
 
 
@@ -95,7 +97,7 @@ def _shape_by_loops(op: Tileable, result: Value) -> Sequence[Expr]:
 def _fuse_greedily(
     context: Context, producer: Tileable, nest: Loop, shapes: Sequence[Sequence[Expr]], clean_up: bool
 ) -> list[Op]:
-    rewriter, tiles = context.rewriter, _Tiles(context.rewriter, producer)
+    rewriter, tiles = context.rewriter, _Tiles(context, producer)
     for user in _uses_inside(producer, nest):
         if isinstance(user, ExtractSlice):
             if user.has_unit_strides and not user.enclosing(Structured):
@@ -136,13 +138,15 @@ def fuse_into(context: Context, producers: Iterable[Op], container: Op) -> tuple
         _check_movable(context, producer, container)
         earlier = len(fused)
         if isinstance(producer, Tileable):
-            tiles = _Tiles(rewriter, producer)
+            tiles = _Tiles(context, producer)
             for piece in _uses_inside(producer, container):
                 if isinstance(piece, ExtractSlice):
                     container = _fuse_slice(rewriter, tiles, piece, container)
             fused += tiles.ops
         fused += _fuse_operands(context, producer, container)
         for user in _uses_inside(producer, container):
+            if isinstance(user.parent, InParallel):
+                context.cannot_export(f"MLIR would copy {producer.name} into the loop's terminator, which is invalid")
             fused.append(_clone_for(rewriter, producer, user))
         if len(fused) == earlier:
             raise TransformError(
@@ -150,6 +154,7 @@ def fuse_into(context: Context, producers: Iterable[Op], container: Op) -> tuple
                 "and no tile of it can be computed inside.\n  Leave it outside."
             )
         if is_dead(producer):
+            context.replay.leaves_dead.add(producer.name)
             rewriter.erase(producer)
     return fused, container
 

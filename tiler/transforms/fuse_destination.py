@@ -87,6 +87,10 @@ def place_destination(
     if revisit is None:
         return None
     context.note(f"{producer.name} stays outside loop {revisit.variable.name}, which revisits it; MLIR would fuse it")
+    context.cannot_export(
+        f"MLIR fuses {producer.name} into loop {revisit.variable.name}, where each iteration then discards the work "
+        "of the one before; fuse without a size for that loop, and tile it afterwards"
+    )
     depth = route.loops.index(revisit.loop)
     box = _over_all_of(revisit.loop, route.pieces[0].box, shape)
     if not depth or not partitions(route.loops[:depth], box, shape):

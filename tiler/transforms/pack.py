@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 from tiler.analysis.padding import Number, judge_padding, neutral_padding
 from tiler.dialects.indices import constant, index_value, indices
@@ -14,19 +13,16 @@ from tiler.dialects.parts import derived_name, empty
 from tiler.errors import TransformError
 from tiler.ir import AffineMap, Dim, Expr, Rewriter, Value, bounds, scalar_attr
 from tiler.ir.op import clone_block
+from tiler.transforms import mlir_gaps
 from tiler.transforms.context import Context
 from tiler.transforms.legality import check_tiling
 from tiler.transforms.tile import Cut
 
 
-class Packed(NamedTuple):
-    op: Generic
-    pads_with_zeros: bool  # as MLIR always does
-
-
-def pack(context: Context, op: Structured, blocks: Mapping[int, Expr]) -> Packed:
+def pack(context: Context, op: Structured, blocks: Mapping[int, Expr]) -> Generic:
     """Replace `op` by packs, a generic with one more loop for each of `blocks`, and unpacks."""
     _check_shape(op, blocks)
+    mlir_gaps.check_indices(context, op, list(blocks))
     sizes = op.loop_sizes()
     check_tiling(context, op, [Cut.by_size(loop, size, blocks.get(loop, 1)) for loop, size in enumerate(sizes)])
     ragged = [loop for loop, block in blocks.items() if not _divides(block, sizes[loop])]
@@ -61,7 +57,7 @@ def pack(context: Context, op: Structured, blocks: Mapping[int, Expr]) -> Packed
             whole = index_value(after, blocks[index.dim] * index.output + within)
             rewriter.replace_uses(index.output, whole, users.__contains__)
     rewriter.replace(op, [_unpack(rewriter, *each) for each in zip(packed.tensors, packed.outputs, op.outputs)])
-    return Packed(packed, all(each.value == 0 for each in padding))
+    return packed
 
 
 def _check_shape(op: Structured, blocks: Mapping[int, Expr]) -> None:
@@ -91,6 +87,7 @@ def _padding(context: Context, op: Structured, padded: Mapping[int, Expr]) -> Se
         context.refuse(*verdict.harm, "Use sizes that divide the loops, or tile and peel them first.")
     elif any(value.value != 0 for value in values):
         context.note("pads with other values than zero, which MLIR's pack would use, to keep the results")
+        context.cannot_export("MLIR pads the last blocks with zeros, which changes the results")
     if verdict.assumes_finite:
         context.note("the padding meets unpadded data, and is neutral only where that data is finite")
     return values

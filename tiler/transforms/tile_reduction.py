@@ -10,6 +10,7 @@ from tiler.dialects.linalg.structured import Structured
 from tiler.dialects.parts import derived_name, slice_fields, take_part
 from tiler.dialects.tensor.slices import ExtractSlice
 from tiler.ir import PARALLEL, REGISTRY, AffineMap, Attribute, Box, Dim, Expr, Rewriter, Value, bounds, minimum
+from tiler.transforms import mlir_gaps
 from tiler.transforms.context import Context
 from tiler.transforms.legality import check_tiling
 from tiler.transforms.loop_nest import LoopSpec, Update, build_loops, loop_names
@@ -33,6 +34,7 @@ def tile_reduction(
     split = [cut for cut in cuts if cut.loop in separate]
     combiners = check_combiners(context, op, split[0].loop)
     check_tiling(context, op, [cut for cut in cuts if cut not in split], form)
+    mlir_gaps.check_indices(context, op, [cut.loop for cut in cuts])
     rewriter = context.rewriter.before(op)
     extra = [cut.range(counted=True).upper if parallel else _widest_tile(cut) for cut in split]
     starts = [
@@ -48,6 +50,7 @@ def tile_reduction(
 
     def body(inside: Rewriter, variables: Sequence[Value], partials: Sequence[Value]) -> list[Update]:
         iterations = tile_box(inside, op, cuts, variables, parallel)
+        mlir_gaps.check_tile(context, op, iterations)
         tile = op.build_tile(inside, iterations, op.outputs)
         assert isinstance(tile.op, Structured)
         if parallel:

@@ -91,6 +91,16 @@ def window_of(whole: Value, indexing: AffineMap, tile: Box, cut: set[int]) -> Wi
     return Window(Box(tuple(offsets), tuple(sizes)), AffineMap.of(indexing.names or indexing.dims, results))
 
 
+def is_cut_by_its_ends(subscript: Expr, tile: Box) -> bool:
+    """Whether a tile reaches along an axis just from what its first iteration indexes to what its last one does."""
+    if subscript.is_linear:
+        return all(factor > 0 for factor in subscript.terms.values())
+    span = _span(subscript, tile.sizes)
+    if span is None or _shift(subscript, tile.offsets) is None or min(subscript.terms.values()) < 0:
+        return False
+    return bounds.equal(span[1], subscript.substitute({Dim(loop): size - 1 for loop, size in enumerate(tile.sizes)}))
+
+
 def _shift(expr: Expr, offsets: Sequence[Expr]) -> Expr | None:
     """`expr(offsets + d) - expr(d)`, if that is the same for every d."""
     total = Expr.of(0)

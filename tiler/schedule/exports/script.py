@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import warnings
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tiler.dialects.builtin import ModuleOp
 from tiler.dialects.transform import cleanup, matching, structure
 from tiler.dialects.transform.base import ANY_OP, ANY_PARAM, ANY_VALUE
 from tiler.dialects.transform.remarks import ParamConstant
-from tiler.errors import TransformError
+from tiler.errors import TilerWarning, TransformError
 from tiler.ir import (
     UNIT,
     Attribute,
@@ -26,11 +28,13 @@ from tiler.ir import (
 )
 from tiler.ir.fields import AttributeField, MixedField, OperandField, RegionField, ResultField
 from tiler.schedule.declare import DECLARATIONS, method, parameter_of
+from tiler.schedule.exports.drift import Drift
 from tiler.schedule.exports.payload import mlir_payload
 from tiler.schedule.exports.replay import Replay, as_tuple
 from tiler.schedule.plain import attribute_of
 from tiler.schedule.records import Call, Handle, Step
 from tiler.syntax import print_op
+from tiler.transforms.patterns.registry import CANONICAL, FOR_LOOP
 
 if TYPE_CHECKING:
     from tiler.schedule.schedule import Schedule
@@ -38,6 +42,10 @@ if TYPE_CHECKING:
 O = TypeVar("O", bound=Op)  # noqa: E741
 
 _HANDLE_TYPES = {"op": ANY_OP, "value": ANY_VALUE, "param": ANY_PARAM}
+_LOST_LOOP = (
+    "MLIR has to canonicalize to see the static shapes, which removes the loops that run once, "
+    "and this step counts on them; call canonicalize() before you vectorize"
+)
 
 
 @method
@@ -45,17 +53,30 @@ def to_script(self: Schedule, payload: bool = False) -> str:
     """The steps as a transform script, for `apply_script` or `mlir-opt --transform-interpreter`.
 
     With `payload`, the program that the schedule started from comes first, so the text stands alone. Raises a
-    `TransformError` that names the step if MLIR 22 has no transform op for one.
+    `TransformError` that names the step and the reason if MLIR 22 cannot do one, or would do it otherwise. Such a step
+    is kept if it came from a script, and so is one that goes wrong only for some sizes: each gets a `TilerWarning` and
+    a comment at the top.
 
     >>> s = tiler.Schedule(tiler.kernels.matmul(8, 8, 8)).tile_to_for("linalg.matmul", {"j": 4})
     >>> "tile_using_for %matmul tile_sizes [0, 4, 0]" in s.to_script()
     True
     """
-    if not payload:
-        return script_since(self, 0)
-    module = mlir_payload(self._origin)
-    _add_script(root_of(module), self, 0)
-    return str(module)
+    if payload:
+        module = mlir_payload(self._origin)
+        _add_script(root_of(module), self, 0)
+    text = str(module) if payload else script_since(self, 0)
+    doubts = list(_doubts(self))
+    for doubt in doubts:
+        warnings.warn(doubt, TilerWarning, stacklevel=2)
+    return "".join(f"// Warning: {doubt}\n" for doubt in doubts) + text
+
+
+def _doubts(schedule: Schedule) -> Iterator[str]:
+    """One line for each way in which MLIR may differ on a step that the script holds."""
+    for number, step in enumerate(schedule.history, 1):
+        notes = step._call.replay
+        for reason in dict.fromkeys([*notes.obstacles, *notes.cautions] if step._call.has_script_line else ()):
+            yield " ".join(f"MLIR 22 may not replay step {number}, {step.name}: {reason}.".split())
 
 
 def script_since(schedule: Schedule, start: int) -> str:
@@ -79,12 +100,13 @@ class _ScriptWriter(Replay[Value]):
         self.lines: dict[int, list[Op]] = defaultdict(list)  # by age: the queries made then
         self.matches: dict[tuple[str, int], Value] = {}
         self.splits: dict[tuple[Value, int], matching.SplitHandle] = {}
+        self.drift = Drift(self.lineage, start)
 
     def sequence(self) -> Op:
         # Queries are placed last, since any later step may ask for one.
         steps = {age: self.step(age) for age in range(self.start, len(self.history))}
         for age, ops in steps.items():
-            for op in (*self.lines[age], *ops):
+            for op in (*self.clean_up(age), *self.lines[age], *ops):
                 self.body.insert(op)
         self.body.insert(structure.Yield())
         consumed = any(self.root_id in step._consumed for step in self.history[self.start :])
@@ -97,17 +119,36 @@ class _ScriptWriter(Replay[Value]):
 
     def step(self, age: int) -> list[Op]:
         step = self.history[age]
-        if step._call.op_class is None and not self.changed_nothing(age):
-            raise TransformError(
-                f"step {age + 1}, {step._summary}, has no transform op in MLIR 22, so no script can hold it.\n"
-                "  Use to_mlir() for the result, or to_python() for the steps."
-            )
-        ops = self.build(step._call, age, 0) if step._call.op_class else []
+        if not step._call.has_script_line and not self.changed_nothing(age):
+            raise self.refusal(age, next(iter(step._call.replay.obstacles), "MLIR 22 has no transform op for it"))
+        ops = self.build(step._call, age, 0) if step._call.has_script_line else []
         results = (handle for made in step._call.results.values() for handle in as_tuple(made))
         new_root = next((self.named.get(handle) for handle in results if handle._items == (self.root_id,)), None)
         if root := new_root if self.root_id in step._consumed else self.roots.get(age):
             self.roots[age + 1] = root
         return ops
+
+    def refusal(self, age: int, reason: str) -> TransformError:
+        return TransformError(
+            f"no script can hold step {age + 1}, {self.history[age]._summary}: {reason}.\n"
+            "  Use to_mlir() for the result, or to_python() for the steps."
+        )
+
+    def clean_up(self, age: int) -> list[Op]:
+        """The ops that bring MLIR's program in line with this one, before the queries of that age."""
+        if age not in self.drift.canonicalize_at | self.drift.sweep_at:
+            return []
+        found = matching.Match(inside=self.root(age), name_=["func.func"], matched=ANY_OP)
+        found.matched.name = "func"
+        if age in self.drift.canonicalize_at:
+            patterns = cleanup.patterns_block([CANONICAL, FOR_LOOP])
+            return [found, cleanup.ApplyPatterns(target=found.matched, patterns=patterns)]
+        return [found, cleanup.ApplyDce(target=found.matched)]
+
+    def name(self, handle: Handle, age: int, depth: int = 0) -> Value:
+        if self.drift.has_lost_a_loop(handle, age):
+            raise self.refusal(age, _LOST_LOOP)
+        return super().name(handle, age, depth)
 
     def root(self, age: int) -> Value:
         if age not in self.roots:
@@ -120,8 +161,9 @@ class _ScriptWriter(Replay[Value]):
         types: dict[str, Type] = getattr(cls, "handle_types", {})
         parameters = DECLARATIONS[call.method].signature.parameters
         fields: dict[str, Any] = {}
+        spelled = call.fields | call.exact_fields if self.drift.shapes_matter_after(age) else call.fields
         for name, field in cls.fields.items():
-            given = call.fields.get(name)
+            given = spelled.get(name)
             if isinstance(field, ResultField):
                 fields[name] = _result_types(call, field, types.get(name))
             elif isinstance(field, RegionField):
@@ -153,6 +195,8 @@ class _ScriptWriter(Replay[Value]):
             self.named.update(zip(handles, values))
             for value in values:
                 value.name = field.name.strip("_") if field.arity != "many" else field.name.removesuffix("s")
+        if isinstance(op, matching.Match):
+            self.drift.before_matching(op.name_, age)
         if isinstance(op, matching.Match) and op.name_:
             op.matched.name = _short(op.name_[0])
         return [*ops, op]
@@ -191,12 +235,13 @@ class _ScriptWriter(Replay[Value]):
         return step._invalidated
 
     def query(self, call: Call, age: int, depth: int) -> None:
-        if call.op_class is not None:
+        if call.has_script_line:
             ops = self.build(call, age, depth)
             self.lines[age] += ops
 
     def match(self, op_name: str, age: int) -> Value:
         if (op_name, age) not in self.matches:
+            self.drift.before_matching([op_name], age)
             op = matching.Match(inside=self.root(age), name_=[op_name], matched=ANY_OP)
             self.matches[op_name, age] = self.add(op, age, _short(op_name)).matched
         return self.matches[op_name, age]

@@ -117,7 +117,7 @@ def loop_list(op: Tileable, loops: Any, what: str) -> list[int]:
 
 def export_alike(run: Run, spellings: Sequence[Mapping[str, Any]]) -> None:
     """Export the fields that were found for each target. One line of a script needs them all to be the same."""
-    if all(each and each == spellings[0] for each in spellings):
+    if all(each == spellings[0] for each in spellings):
         run.export(**(spellings[0] if spellings else {}))
     elif not run.in_script:
-        run.cannot_export()
+        run.cannot_export("its targets need different options, and one transform op gives them all the same")

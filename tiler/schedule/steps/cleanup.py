@@ -138,7 +138,7 @@ def apply_licm(run: Run, target: Target) -> Results:
 
 def _scopes(run: Run, target: Target | None) -> Iterator[Op]:
     if target is None and not any(op.name == "func.func" for op in run.root.walk()):
-        run.cannot_export()
+        run.cannot_export("MLIR cleans up only inside functions, and this program has none")
         return iter([run.root])
     handle = run.functions if target is None else target
     run.export(target=handle)

@@ -10,6 +10,7 @@ from tiler.ir import Op, Tileable
 from tiler.schedule.declare import Results, step
 from tiler.schedule.run import Run, Target
 from tiler.schedule.steps.arguments import Order, Sizes, export_alike, permutation, size_expr, size_list
+from tiler.schedule.steps.tiling import export_fitted_sizes, export_tiling
 from tiler.transforms.fuse import fuse_into, tile_and_fuse
 from tiler.transforms.tile import Tiled, cuts_of
 
@@ -44,6 +45,7 @@ def fuse(
     1
     """
     ops = run.ops(target, Tileable, "an op with loops of its own")
+    form = "scf.forall" if use_forall else "scf.for"
     made: list[Tiled] = []
     fused: list[Op] = []
     spellings: list[dict[str, Any]] = []
@@ -62,10 +64,15 @@ def fuse(
                 "  Give a size above 0 to at least one of its loops."
             )
         spellings.append({"tile_sizes": [*sizes, *[0] * (loops - len(sizes))], "interchange": order if names else ()})
-        tiled, producers = tile_and_fuse(run, op, cuts, "scf.forall" if use_forall else "scf.for", apply_cleanup)
+        tiled, producers = tile_and_fuse(run, op, cuts, form, apply_cleanup)
         made.append(tiled)
         fused += producers
-    export_alike(run, [] if run.in_script else spellings)
+    if ops and not any(op.results for op in ops):  # MLIR's fuse fails on buffers, where there is nothing to fuse
+        export_tiling(run, form, spellings)
+    else:
+        export_alike(run, [] if run.in_script else spellings)
+    if len(ops) == 1:
+        export_fitted_sizes(run, cuts)
     levels = tuple(map(list, zip(*(each.loops for each in made))))
     return {"tiled": [each.op for each in made], "fused": fused, "loop": levels[0] if levels else [], "loops": levels}
 

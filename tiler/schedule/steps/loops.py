@@ -11,7 +11,7 @@ from tiler.dialects.scf.parallel import Parallel
 from tiler.dialects.scf.sequential import CarryingLoop, For
 from tiler.dialects.transform import loops as ops
 from tiler.errors import TransformError
-from tiler.ir import Loop, Op
+from tiler.ir import Loop, Op, Tileable
 from tiler.schedule.declare import Results, step
 from tiler.schedule.run import Run, Target
 from tiler.schedule.steps.arguments import whole_number
@@ -52,10 +52,11 @@ def peel(run: Run, target: Target, peel_front: bool = False, fail_if_already_div
             if run.in_script or fail_if_already_divisible:
                 raise TransformError(f"there is nothing to peel: {reason}.\n  Leave this step out.")
             run.note(f"nothing to peel: {reason}")
-            run.cannot_export()
+            run.cannot_export(f"MLIR fails where there is nothing to peel, and {reason}")
             mains.append(loop)
             continue
         main, remainder = (peel_first if peel_front else peel_last)(run, loop)
+        run.replay.blurs_shapes = True
         mains.append(main)
         remainders.append(remainder)
     return {"loop": mains, "remainder": remainders}
@@ -94,7 +95,10 @@ def unroll_and_jam(run: Run, target: Target, factor: int, *, unsafe: bool = Fals
     """
     loops = run.ops(target, CarryingLoop, _SEQUENTIAL)
     if not all(_mlir_can_jam(loop, whole_number(factor, "the factor", 1)) for loop in loops):
-        run.cannot_export()
+        run.cannot_export(
+            "MLIR jams only loops with fixed inner bounds, and an scf.for only if it has no results "
+            "and the factor divides its trip count"
+        )
     return _unroll_each(run, loops, factor, jamming.unroll_and_jam)
 
 
@@ -167,6 +171,7 @@ def promote_if_one_iteration(run: Run, target: Target) -> Results:
         if 0 in trips:
             skip_loop(run.rewriter, loop)
         elif set(trips) <= {1}:
+            run.replay.blurs_shapes = True
             simplify(run, inline_loop(run.rewriter, loop))
     return None
 
@@ -193,7 +198,7 @@ def fuse_sibling(run: Run, target: Target, source: Target, *, unsafe: bool = Fal
     moved: Any = run.one(target, kinds, "an scf.for, an affine.for or an scf.forall")
     kept: Any = run.one(source, kinds, "an scf.for, an affine.for or an scf.forall")
     if not fuse_siblings(run, moved, kept) or not isinstance(kept, For | Forall):
-        run.cannot_export()
+        run.cannot_export("MLIR fuses only scf loops, moves no other op, and always puts the target's work first")
     return {"loop": [kept]}
 
 
@@ -207,10 +212,15 @@ def _unroll_each(run: Run, loops: list[CarryingLoop], factor: int, transform: Ca
     # Given a factor above the trip count, MLIR leaves the loop as it is.
     factors = {unrolling.effective_factor(loop, factor) for loop in loops}
     if len(factors) > 1:
-        run.cannot_export()
+        run.cannot_export("its loops need different factors, and one transform op gives them all the same")
     run.export(factor=max(factors, default=factor))
+    run.replay.blurs_shapes = any(_holds_dynamic_op(loop) for loop in loops)
     left = [each for loop in _alive(run, loops) for each in transform(run, loop, factor)]
     return {"loop": [op for op in left if op in loops], "remainder": [op for op in left if op not in loops]}
+
+
+def _holds_dynamic_op(loop: Op) -> bool:
+    return any(None in value.shape for op in loop.find(Tileable) for value in op.operands)
 
 
 def _mlir_can_jam(loop: CarryingLoop, factor: int) -> bool:
@@ -225,5 +235,5 @@ def _mlir_can_jam(loop: CarryingLoop, factor: int) -> bool:
 
 def _make_sequential(run: Run, loop: Forall | Parallel) -> list[Loop]:
     if loop.results:
-        run.cannot_export()
+        run.cannot_export(f"MLIR converts {loop.name} only if it has no results")
     return make_sequential(run.rewriter, loop)

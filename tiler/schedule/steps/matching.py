@@ -133,7 +133,7 @@ def _export_filters(run: Run, found: list[Op], wanted: Mapping[str, Any], scopes
     exact = {DictAttr.of({key: op.all_attributes()[key] for key in wanted}) for op in found} if wanted else {None}
     filters = run.call.arguments.keys() & {"name", "interface", "attributes"}
     if len(exact) > 1 or scopes > 1 or not filters or "operand_types" in run.call.arguments:
-        run.cannot_export()
+        run.cannot_export("MLIR's match has no such filter")
     else:
         typed = "result_type" in run.call.arguments
         run.export(attributes=exact.pop(), result_type=found[0].result.type if typed else None)

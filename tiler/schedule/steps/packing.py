@@ -42,9 +42,7 @@ def pack(run: Run, target: Target, packed_sizes: Sizes = (), *, unsafe: bool = F
             raise TransformError(f"all the sizes are 0, so pack would do nothing to {op.name}.\n  Give a loop a size.")
         made.append(packing.pack(run, op, blocks))
         run.export(packed_sizes=sizes)
-    if not all(each.pads_with_zeros for each in made):
-        run.cannot_export()
-    return {"packed": [each.op for each in made]}
+    return {"packed": made}
 
 
 @step(LowerPack)

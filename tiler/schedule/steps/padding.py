@@ -70,7 +70,7 @@ def pad(
         neutral = neutral_padding(op, padding.growing(op, sizes))
         values = _values(run, op, padding_values, neutral)
         if not run.in_script:
-            spellings.append(_spelling(op, given, values, nofold_flags, sizes, bool(use_prescribed_tensor_shapes)))
+            spellings.append(_spelling(run, op, given, values, nofold_flags, sizes, bool(use_prescribed_tensor_shapes)))
         remedy = "Leave that loop unpadded, or peel it."
         if neutral:
             remedy = f"Use padding_values={plain(neutral)}, which Python's pad chooses by default."
@@ -163,6 +163,7 @@ def _read(text: str, element: Type) -> Any:
 
 
 def _spelling(
+    run: Run,
     op: Structured,
     multiples: Mapping[int, Any],
     values: Sequence[Number | None],
@@ -170,11 +171,11 @@ def _spelling(
     sizes: Mapping[int, Expr],
     keeps_dynamic: bool,
 ) -> dict[str, Any]:
-    """The fields of the transform op; none if it cannot mix static bounds with dynamic lengths as this step did."""
+    """The fields of the transform op."""
     dynamic = [loop for loop, size in enumerate(op.loop_sizes()) if loop in sizes and size.value is None]
     unbounded = [loop for loop in dynamic if sizes[loop].value is None]
     if unbounded and unbounded != dynamic:
-        return {}
+        run.cannot_export("MLIR pads either every loop to a static bound, or none")
     return {
         "padding_dimensions": list(multiples),
         "pad_to_multiple_of": list(multiples.values()) if set(multiples.values()) - {1} else (),
@@ -211,7 +212,10 @@ def hoist_pad(
                 f"cannot transpose {op.output.type} by {list(transpose)}.\n  List all {op.output.rank} of its axes."
             )
         if not run.in_script and not _suits_mlir(op, num_loops):
-            run.cannot_export()
+            run.cannot_export(
+                "MLIR hoists only the pad of one slice: of a tensor from outside the loops, "
+                "or at a fixed place in one that a single loop carries"
+            )
         hoisted.append(hoisting.hoist_pad(run, op, num_loops, transpose))
     return {"hoisted": hoisted}
 

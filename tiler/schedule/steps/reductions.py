@@ -21,6 +21,7 @@ from tiler.schedule.steps.arguments import (
     whole_number,
 )
 from tiler.schedule.steps.processors import Processors, forall_mapping
+from tiler.transforms import mlir_gaps
 from tiler.transforms import split_reduction as splitting
 from tiler.transforms.partial_reduction import Partial
 from tiler.transforms.tile import cuts_of
@@ -61,7 +62,8 @@ def split_reduction(
     made = []
     for op in dict.fromkeys(run.ops(target, Structured, _REDUCING)):
         if not use_scaling_algorithm and (len(op.outputs) > 1 or op.iterator_types.count(REDUCTION) > 1):
-            run.cannot_export()
+            run.cannot_export("MLIR splits only an op with one output and one reduction loop")
+        _check_split_in_mlir(run, op, *options[:2], axis)
         made.append(splitting.split_reduction(run, op, factor, axis, *options))
     return {
         "empty": [op for each in made for op in each.empties],
@@ -69,6 +71,17 @@ def split_reduction(
         "tiled": [each.tiled for each in made],
         "combine": [op for each in made for op in each.combines],
     }
+
+
+def _check_split_in_mlir(run: Run, op: Structured, inner_parallel: bool, scaling: bool, axis: int) -> None:
+    run.replay.needs_shapes = True
+    if REDUCTION not in op.iterator_types:
+        return
+    loop = op.iterator_types.index(REDUCTION)
+    first_moved = loop if scaling or inner_parallel else min(loop, axis)
+    mlir_gaps.check_indices(run, op, range(first_moved, len(op.loop_names)))
+    if not scaling:
+        mlir_gaps.check_plain_maps(run, op, range(len(op.operands)), "split")
 
 
 @step(TileReductionUsingFor)
@@ -134,7 +147,7 @@ def _tile_reductions(
             spelling["mapping"] = places or None
         spellings.append(spelling)
         if not all(isinstance(size, int) for size in sizes):
-            run.cannot_export()
+            run.cannot_export("MLIR takes only numbers as the sizes of a reduction's tiles")
         made.append(tile_reduction(run, op, cuts, separate, form, places))
     export_alike(run, spellings)
     return _handles(run, made)
@@ -161,7 +174,7 @@ def _handles(run: Run, made: Sequence[Partial]) -> Results:
         *fills, tiled, combine, loop = columns
         return {"fills": tuple(fills), "tiled": tiled, "combine": combine, "loop": loop}
     if any(len(each.fills) > 1 for each in made):
-        run.cannot_export()
+        run.cannot_export("MLIR's transform op mixes up its results when an op has several outputs")
     return {
         "fills": tuple(map(list, zip(*(each.fills for each in made)))),
         "tiled": [each.tiled for each in made],

@@ -7,6 +7,7 @@ from typing import Any
 
 from tiler.dialects.affine.apply import Apply
 from tiler.dialects.indices import as_map
+from tiler.dialects.linalg.structured import Structured
 from tiler.dialects.transform.splitting import ContinuousTileSizes, MultitileSizes, Scalarize, SizeChoice, Split
 from tiler.errors import TransformError
 from tiler.ir import Expr, IntegerAttr, Op, Tileable, bounds
@@ -14,8 +15,9 @@ from tiler.schedule.declare import Results, step
 from tiler.schedule.records import Handle
 from tiler.schedule.run import Run, Target
 from tiler.schedule.steps.arguments import Size, amount_of, export_alike, loop_position, size_expr, whole_number
+from tiler.schedule.steps.tiling import export_tiling
 from tiler.transforms import split as splitting
-from tiler.transforms.tile import cuts_of, tile
+from tiler.transforms.tile import Tiled, cuts_of, tile
 
 _TILEABLE = "an op with loops of its own"
 
@@ -152,15 +154,17 @@ def _computed(run: Run, op: Op, size: Expr, name: str) -> Op:
 def scalarize(run: Run, target: Target, *, unsafe: bool = False) -> Results:
     """Tile by 1 each loop whose length is not static, so that the op that remains has static shapes.
 
-    Gives `.tiled`.
+    Gives `.tiled`, and `.loops`, a handle for each new loop.
 
     >>> s0 = tiler.Schedule(tiler.kernels.matmul(37, 16, 16))
     >>> s1 = s0.tile_to_for("linalg.matmul", {"i": 8})
     >>> "tensor<1x16xf32>" in s1.scalarize(s1.tiled).to_mlir()
     True
     """
-    tiled = []
-    for op in dict.fromkeys(run.ops(target, Tileable, _TILEABLE)):
-        cuts = cuts_of(op, [int(bounds.resolve(size).value is None) for size in op.loop_sizes()])
-        tiled.append(tile(run, op, cuts).op if cuts else op)
-    return {"tiled": tiled}
+    ops = list(dict.fromkeys(run.ops(target, Tileable, _TILEABLE)))
+    sizes = [[int(bounds.resolve(size).value is None) for size in op.loop_sizes()] for op in ops]
+    # MLIR scalarizes only structured ops, and may take a static size of an earlier tile for dynamic.
+    if not all(isinstance(op, Structured) for op in ops) or (len(ops) == 1 and ops[0].made_by and not run.in_script):
+        export_tiling(run, "scf.for", [{"tile_sizes": each} for each in sizes])
+    made = [tile(run, op, cuts_of(op, each)) if any(each) else Tiled(op, [], ()) for op, each in zip(ops, sizes)]
+    return {"tiled": [each.op for each in made], "loops": tuple(map(list, zip(*(each.loops for each in made))))}

@@ -54,7 +54,7 @@ def interchange(run: Run, target: Target, order: Order = (), *, unsafe: bool = F
         run.export_first(Generalize)
     run.export(order=orders[0] if orders else ())
     if any(each != orders[0] for each in orders):
-        run.cannot_export()
+        run.cannot_export("its targets need different orders, and one transform op gives them all the same")
     made = [reordering.interchange(run, op, each) for op, each in zip(ops, orders)]
     return {"transformed": made, "tiled": made}
 
@@ -65,7 +65,7 @@ class _Nest(NamedTuple):
 
 
 def _interchange_nests(run: Run, targets: list[Loop], order: Order) -> Results:
-    run.cannot_export()
+    run.cannot_export("MLIR 22 has no transform op that reorders existing loops")
     nests = []
     for outermost in (loop for loop in targets if not any(other in targets for other in loop.ancestors())):
         loops = [outermost]
@@ -92,6 +92,6 @@ def convert_to_loops(run: Run, target: Target, loop: str = "scf.for", *, unsafe:
     require_form(loop, ["scf.for", "affine.for", "scf.parallel"])
     ops = run.ops(target, Structured, _STRUCTURED)
     if loop != "scf.for" or not all(op.on_buffers for op in ops):
-        run.cannot_export()
+        run.cannot_export("MLIR's transform op builds only scf.for, and only on buffers")
     nests = [to_loops.convert_to_loops(run, op, loop) for op in ops]
     return {"loops": [each for nest in nests for each in nest], "loop": [nest[0] for nest in nests if nest]}

@@ -11,7 +11,7 @@ from tiler.ir import Expr, Tileable
 from tiler.schedule.declare import Results, step
 from tiler.schedule.records import Handle
 from tiler.schedule.run import Run, Target
-from tiler.schedule.steps.arguments import Order, Sizes, amount_of, permutation, size_expr, size_list
+from tiler.schedule.steps.arguments import Order, Sizes, amount_of, export_alike, permutation, size_expr, size_list
 from tiler.schedule.steps.processors import Processors, forall_mapping
 from tiler.schedule.steps.processors import distribution as distribution_of
 from tiler.transforms import tile as driver
@@ -121,8 +121,10 @@ def _tile_each(
             _no_loops(run, op, form)
         places: list[Any] = (forall_mapping if form == "scf.forall" else distribution_of)(op, loops, processors)
         made.append(driver.tile(run, op, cuts, form, places) if cuts else driver.Tiled(op, [], op.results))
-        spellings.append(_spelling(form, sizes, threads, order if loops != sorted(loops) else [], places))
-    _export(run, form, spellings)
+        spellings.append(_spelling(run, form, sizes, threads, order if loops != sorted(loops) else [], places))
+    export_tiling(run, form, spellings)
+    if len(ops) == 1 and not threads:
+        export_fitted_sizes(run, cuts)
     depth = max(
         (len(each.loops) for each in made), default=0 if isinstance(amounts, Handle) else sum(map(bool, amounts))
     )
@@ -166,18 +168,28 @@ def _no_loops(run: Run, op: Tileable, form: str) -> None:
         raise TransformError(f"{op.name} has {count(0, 'loop')}, so there is nothing to tile.\n  Leave it as it is.")
 
 
-def _spelling(form: str, sizes: Any, threads: bool, order: list[int], places: list[Any]) -> dict[str, Any]:
+def _spelling(run: Run, form: str, sizes: Any, threads: bool, order: list[int], places: list[Any]) -> dict[str, Any]:
     """The fields of the transform op; none if no op can say this."""
     if form == "scf.for":
         return {"tile_sizes": sizes, "interchange": order}
     if form != "scf.forall" or order:
+        run.cannot_export(f"MLIR 22 has no transform op that tiles to {form}" + " in another order" * bool(order))
         return {}
     name = ("packed_" if isinstance(sizes, Handle) else "") + ("num_threads" if threads else "tile_sizes")
     return {"tile_sizes": (), "num_threads": (), "mapping": places or None, name: sizes}
 
 
-def _export(run: Run, form: str, spellings: list[dict[str, Any]]) -> None:
-    if not all(spellings) or any(each != spellings[0] for each in spellings):
-        run.cannot_export()
-    elif spellings:
-        run.export(TileUsingFor if form == "scf.for" else TileUsingForall, **spellings[0])
+def export_tiling(run: Run, form: str, spellings: list[dict[str, Any]]) -> None:
+    """Export a step as plain tiling, given the fields for each target."""
+    if spellings and all(spellings):
+        run.export(TileUsingFor if form == "scf.for" else TileUsingForall)
+        export_alike(run, spellings)
+
+
+def export_fitted_sizes(run: Run, cuts: Sequence[driver.Cut]) -> None:
+    """MLIR gives a tile that is larger than its loop a dynamic size. The loop's own length builds the same loop."""
+    sizes = list(run.call.fields.get("tile_sizes") or ())
+    for cut in cuts:
+        if cut.extent.value and cut.loop < len(sizes) and isinstance(sizes[cut.loop], int):
+            sizes[cut.loop] = min(sizes[cut.loop], cut.extent.value)
+    run.call.exact_fields = {"tile_sizes": sizes}

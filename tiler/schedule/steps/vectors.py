@@ -63,14 +63,15 @@ def vectorize(
             like_mlir=run.in_script,
         )
         needs_sizes = vector_sizes or _mlir_needs_sizes(op)
+        run.replay.needs_shapes |= not needs_sizes
         lanes = driver.vectorize(run, op, request)
         used.append(lanes if needs_sizes else [])
         if request.exceeds_mlir:
-            run.cannot_export()
+            run.cannot_export(f"MLIR does not vectorize {op.name}, because {request.exceeds_mlir}")
     if used and not run.in_script:
         run.export(vector_sizes=used[0])
         if any(lanes != used[0] for lanes in used):
-            run.cannot_export()
+            run.cannot_export("its targets need different vector sizes, and one transform op gives them all the same")
     return None
 
 
@@ -140,6 +141,7 @@ def vectorize_children_and_apply_patterns(
         vector_sets.EXTENSIONS: fold_type_extensions_into_contract,
     }
     scopes = _functions(run, target)
+    run.replay.needs_shapes = True
     for scope in scopes:
         driver.vectorize_children(run, scope, list(filter(wanted.get, wanted)), vectorize_nd_extract, vectorize_padding)
     return {"transformed": scopes}

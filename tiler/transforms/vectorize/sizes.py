@@ -26,12 +26,12 @@ class Request:
     assume_full: bool = False
     named_contraction: bool = False
     like_mlir: bool = True  # decline whatever MLIR declines, since scripts rely on what is left behind
-    exceeds_mlir: bool = False
+    exceeds_mlir: str | None = None  # why MLIR would decline
 
     def go_past_mlir(self, op: Op, cause: str, remedy: str) -> None:
         if self.like_mlir:
             raise NotVectorizable(op, cause, remedy)
-        self.exceeds_mlir = True
+        self.exceeds_mlir = cause
 
 
 def choose_lanes(

@@ -1,0 +1,95 @@
+"""Random schedules, held against what mlir-opt builds from their scripts.
+
+`python tests/replay.py FIRST LAST` prints each seed whose script breaks its promise, with the first step that does.
+"""
+
+import re
+import sys
+import warnings
+
+import numpy as np
+
+import tiler
+from differential import random_schedule
+from support import assert_same_outputs, loop_outline, mlir_transform, outputs_of
+
+
+def export(s):
+    """The script, or None if it is refused; and whether it came with a warning."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            return s.to_script(payload=True), bool(caught)
+        except tiler.TransformError:
+            return None, False
+
+
+def nest(text):
+    """Each loop and op with the number of loops around it. An scf.if does not count: MLIR adds needless ones."""
+    lines, open_loops = [], []
+    for line in loop_outline(text):
+        indent = len(line) - len(line.lstrip())
+        open_loops = [each for each in open_loops if each < indent]
+        lines.append(f"{len(open_loops)} {line.strip()}")
+        if re.match(r"for|scf|affine", line.strip()):
+            open_loops.append(indent)
+    return lines
+
+
+def same_loops(ours, theirs):
+    """A trip count that only one side knows is no difference, nor is the order of ops at one depth."""
+
+    def blind(lines):
+        return sorted(re.sub(r"(for|forall) .*", r"\1", line) for line in lines)
+
+    return blind(ours) == blind(theirs) if "?" in "".join(ours + theirs) else sorted(ours) == sorted(theirs)
+
+
+def fault(s, script, arguments, warned=False):
+    """What is wrong with MLIR's result, if anything."""
+    try:
+        replayed = mlir_transform(script)
+    except AssertionError as error:
+        return "MLIR fails: " + "".join(re.findall(r"error: (.*)", str(error))[:1])[-120:]
+    if not warned:
+        try:
+            assert_same_outputs(outputs_of(tiler.parse(replayed), *arguments), outputs_of(s, *arguments), 1e-3)
+        except (AssertionError, tiler.RunError) as error:
+            return "other values: " + " ".join(str(error).split())[:140]
+    ours, theirs = nest(s.to_mlir()), nest(replayed)
+    return None if same_loops(ours, theirs) else f"other loops: {ours} against {theirs}"
+
+
+def arguments_of(program, seed):
+    dtype = {"f32": "f4", "i32": "i4"}[program.element]
+    return [
+        np.random.default_rng([seed, n]).integers(-3, 4, shape).astype(dtype) for n, shape in enumerate(program.shapes)
+    ]
+
+
+def longest_export(s):
+    """The schedule up to the first step that no script can hold."""
+    while export(s)[0] is None:
+        s = s.parent
+    return s
+
+
+def broken_promise(seed):
+    """The shortest part of this seed's schedule whose script goes wrong, and how; or None."""
+    program, s = random_schedule(seed)
+    arguments, s, found = arguments_of(program, seed), longest_export(s), None
+    while s.history:
+        script, warned = export(s)
+        if not (problem := fault(s, script, arguments, warned)):
+            break
+        s, found = s.parent, (s, problem)
+    return found
+
+
+if __name__ == "__main__":
+    failures = 0
+    for seed in range(int(sys.argv[1]), int(sys.argv[2])):
+        if found := broken_promise(seed):
+            failures += 1
+            print(seed, found[0].history, found[1], flush=True)
+    sys.exit(failures > 0)

@@ -1,0 +1,76 @@
+"""How MLIR's program drifts from tiler's as it replays a history, and where a script has to make up for that.
+
+tiler tidies as it goes: it erases a producer that it has fused, and makes a size static as soon as it is known. MLIR
+leaves both to later clean-ups. A script asks for one only where a later step would notice.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from tiler.ir import Loop, Op, Tileable
+from tiler.ir.rewriter import is_dead
+from tiler.schedule.records import Handle
+from tiler.transforms.loop_edits import trip_counts
+
+if TYPE_CHECKING:
+    from tiler.schedule.schedule import Schedule
+
+# These build the same loops whether MLIR takes a size for static or for dynamic.
+_BLIND_TO_SHAPES = frozenset(
+    ["tile", "tile_to_for", "tile_to_forall", "fuse", "fuse_into_containing_op", "interchange", "generalize"]
+    + ["canonicalize", "apply_cse", "apply_dce", "apply_licm", "annotate"]
+)
+
+
+class Drift:
+    """An age is a number of steps. A clean-up at an age comes before the step that follows."""
+
+    def __init__(self, lineage: Sequence[Schedule], start: int) -> None:
+        self.lineage, self.history = lineage, lineage[-1].history
+        self.canonicalize_at: set[int] = set()
+        self.sweep_at: set[int] = set()  # filled as the script's matches are written
+        self.dead_since: dict[int, dict[str, int]] = {}  # by age: names of dead ops, with the age of the latest
+        self.last_to_see_shapes = 0
+        blurred = False
+        dead: dict[str, int] = {}
+        for age, step in enumerate(self.history[start:], start):
+            notes = step._call.replay
+            if blurred and notes.needs_shapes and step._call.has_script_line:
+                self.canonicalize_at.add(age)
+            self.dead_since[age] = {} if age in self.canonicalize_at else dead
+            if age in self.canonicalize_at or step.name == "canonicalize":
+                blurred, dead = False, {}
+            blurred |= notes.blurs_shapes
+            dead = dead | dict.fromkeys(notes.leaves_dead, age + 1)
+            if step.name not in _BLIND_TO_SHAPES:
+                self.last_to_see_shapes = age
+
+    def shapes_matter_after(self, age: int) -> bool:
+        return age < self.last_to_see_shapes
+
+    def before_matching(self, names: Sequence[str] | None, age: int) -> None:
+        """Have the dead ops erased that a match of these names, or of any, would find."""
+        for name, since in self.dead_since.get(age, {}).items():
+            if (not names or name in names) and not any(map(_is_dead_work, self.lineage[since]._ops_by_id.values())):
+                self.sweep_at.add(since)
+
+    def has_lost_a_loop(self, handle: Handle, age: int) -> bool:
+        """Whether a handle is to a loop that an added canonicalization removes, or is counted among such loops."""
+        ages = [each for each in self.canonicalize_at if each <= age]
+        if not ages or handle._kind != "op":
+            return False
+        now = self.lineage[age]._ops_by_id
+        lost = {key for each in ages for key, op in self.lineage[each]._ops_by_id.items() if _runs_at_most_once(op)}
+        names = {now[key].name for key in lost if key in now}
+        is_whole_match = handle._call is not None and handle._call.method == "match" and len(handle) > 1
+        return not is_whole_match and any(key in now and now[key].name in names for key in handle._items)
+
+
+def _is_dead_work(op: Op) -> bool:
+    return isinstance(op, Tileable | Loop) and is_dead(op)
+
+
+def _runs_at_most_once(op: Op) -> bool:
+    return isinstance(op, Loop) and set(trip_counts(op)) <= {0, 1}
