@@ -6,6 +6,8 @@ import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from tiler.ir import INDEX, ShapedType, SizeOf
 from tiler.ir.expr import Atom
 from tiler.limits import MAX_SIMULATED_ACCESSES
@@ -118,8 +120,8 @@ def _simulator(
 def _program(schedule: Schedule, inputs: Inputs) -> Program:
     from tiler.runtime.traffic.program import Program
 
-    entries = zip(inputs.parameters, inputs.entries, inputs.shapes)
-    examples = [entry if value.type == INDEX else shape for value, entry, shape in entries]
+    entries = zip(inputs.entries, inputs.shapes)
+    examples = [int(entry) if isinstance(entry, int | np.integer | np.bool_) else shape for entry, shape in entries]
     return Program(schedule.module, find_function(schedule.module, inputs.function), examples)
 
 

@@ -95,10 +95,10 @@ class Plot:
         )
         if self._cells:
             half_width, half_height = abs(to_figure.transform((0.5, 0.5)) - to_figure.transform((0, 0)))
-        centres = ((point, *to_figure.transform((x, y))) for point, x, y in self._places)
+        centres = ((point, to_figure.transform((x, y))) for point, x, y in self._places)
         return [
             Target(point, x - half_width, 1 - y - half_height, 2 * half_width, 2 * half_height)
-            for point, x, y in centres
+            for point, (x, y) in centres
         ]
 
     def _ipython_display_(self) -> None:

@@ -78,7 +78,10 @@ class Sweep(Report):
         """Write that table to a file; or, without a path, return it."""
         rows = [[cell if isinstance(cell, int | float | None) else str(cell) for cell in row] for row in self._rows()]
         content = spreadsheet([self._heading, *rows])
-        return content.decode("utf-8-sig") if path is None else write_file(path, content)
+        if path is None:
+            return content.decode("utf-8-sig")
+        write_file(path, content)
+        return None
 
     def plot(self, measure: str | None = None, kind: str | None = None) -> Plot:
         """A measure, by default the first, as a `"line"` plot or a `"heat"` map. Clicking a point opens its schedule.

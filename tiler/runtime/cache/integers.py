@@ -12,11 +12,12 @@ from collections.abc import Callable, Iterable, Mapping
 
 from tiler.analysis.buffers import is_buffer
 from tiler.dialects.arith.compare import CmpI, Select
-from tiler.ir import I1, INDEX, Compound, Expr, Value, bounds
+from tiler.ir import I1, INDEX, Compound, Expr, IndexType, IntegerType, Value, bounds
 from tiler.ir.expr import Atom, Like
 from tiler.runtime.native.builder import Builder, Int, Slot, Val, val
 
-_BITWISE = {"arith.andi": "and", "arith.ori": "or", "arith.xori": "xor"}
+_RESIZING = ("arith.index_cast", "arith.extsi", "arith.trunci")
+_ARITHMETIC = {f"arith.{name}i": name for name in ("add", "sub", "mul", "and", "or", "xor")}
 _DIVISIONS = {"arith.divsi": "sdiv", "arith.remsi": "srem", "arith.divui": "udiv", "arith.remui": "urem"}
 
 
@@ -83,6 +84,10 @@ class Integers:
         operations: dict[str, Callable[[Int, Int], Int]] = {"*": code.mul, "min": code.least, "max": code.greatest}
         return functools.reduce(operations.get(kind) or getattr(code, kind), args)
 
+    def _wrapped(self, wide: Val, value: Value) -> Val:
+        narrow = self.code.resize(wide, f"i{min(getattr(value.type, 'width', 64), 64)}")
+        return self.code.resize(narrow, "i64", signed=value.type != I1)
+
     def _divisor(self, divisor: Int) -> Int:
         self._require(self.code.compare(divisor, "ne", 0), "an index is divided by zero")
         return divisor or 1
@@ -91,14 +96,16 @@ class Integers:
         code, op = self.code, value.op
         if (constant := bounds.constant_of(value)) is not None:
             return constant & 1 if value.type == I1 else constant
-        if op is None or any(each.type not in (INDEX, I1) for each in (value, *op.operands)):
+        if op is None or not all(isinstance(each.type, IndexType | IntegerType) for each in (value, *op.operands)):
             return self.lane(value, 0)
-        if isinstance(op, CmpI) and op.lhs.type == INDEX:
+        if op.name in _RESIZING and op.operands[0].type != I1:
+            return self._wrapped(val(self(op.operands[0])), value)
+        if op.name in _ARITHMETIC:
+            return self._wrapped(code.binary(_ARITHMETIC[op.name], *(val(self(each)) for each in op.operands)), value)
+        if isinstance(op, CmpI) and op.lhs.type != I1:
             return code.convert("zext", code.test(f"icmp {op.predicate}", val(self(op.lhs)), val(self(op.rhs))), "i64")
         if isinstance(op, Select):
             return code.select(val(self.is_true(op.condition)), val(self(op.true_value)), val(self(op.false_value)))
-        if op.name in _BITWISE:
-            return code.binary(_BITWISE[op.name], val(self(op.operands[0])), val(self(op.operands[1])))
         if op.name in _DIVISIONS and value.type == INDEX:
             left, right = val(self(op.operands[0])), val(self._divisor(self(op.operands[1])))
             instruction = _DIVISIONS[op.name]

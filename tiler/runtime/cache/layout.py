@@ -10,7 +10,7 @@ from typing import Any
 
 from tiler.dialects.memref.allocation import Allocation, GetGlobal, Realloc
 from tiler.errors import RunError, TilerError, did_you_mean
-from tiler.ir import Value, bounds
+from tiler.ir import Op, Value, bounds
 from tiler.limits import MAX_SIMULATED_LINES
 from tiler.runtime.cache.geometry import Cache, whole_number
 from tiler.runtime.traffic.program import Program, distinct, element_bytes
@@ -47,7 +47,8 @@ class Layout:
         self.arrange()
 
     def _collect(self, program: Program) -> None:
-        shapes, owners = dict(program.shapes), {}
+        shapes = dict(program.shapes)
+        owners: dict[Op, Value] = {}
         for op in program.ops:
             if isinstance(op, GetGlobal | Allocation | Realloc):
                 owner = owners.setdefault(op.definition if isinstance(op, GetGlobal) else op, op.result)
@@ -109,4 +110,4 @@ def _round_up(address: int, multiple: int) -> int:
 def _name(value: Value) -> str:
     if isinstance(value.op, GetGlobal):
         return value.op.symbol
-    return value.name or ("temporary" if value.op else f"arg{value.index}")
+    return (value.name or "").removesuffix("_empty") or ("temporary" if value.op else f"arg{value.index}")

@@ -17,7 +17,7 @@ KINDS = ("cold", "capacity", "conflict")
 _NEXT, _PREVIOUS = 0, 1
 _HIT, _NEVER_SEEN = 0, 1  # what @touch returns; it returns 2 for a line that was evicted
 
-# A node is two i32: the next and the previous. `next` is 0 outside a ring, and `previous` is 0 until it first joins one.
+# A node is two i32: the next and the previous. `next` is 0 outside a ring, and `previous` is 0 until it joins one.
 _TOUCH = """
 define internal i32 @touch(ptr %nodes, i32 %head, i32 %line) alwaysinline {
   %head.next = getelementptr [2 x i32], ptr %nodes, i32 %head, i32 0
@@ -120,8 +120,9 @@ class Hierarchy:
 
     def text(self, inline: bool, granule: int | None) -> str:
         """`@probe`. With a `granule`, it also counts in `%tally` the first level's misses at each such run of bytes."""
+        inlining = "alwaysinline" if inline else "noinline"
         text = f"""{_TOUCH}
-define internal void @probe(ptr %nodes, ptr %counters, ptr %tally, i64 %address) {"alwaysinline" if inline else "noinline"} {{
+define internal void @probe(ptr %nodes, ptr %counters, ptr %tally, i64 %address) {inlining} {{
   call void @count(ptr %counters, i64 0)"""
         for n, (level, (own, *twin)) in enumerate(zip(self.levels, self._rings)):
             text += f"""

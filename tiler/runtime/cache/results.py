@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -99,7 +99,12 @@ def summarize(simulator: Simulator, notes: Sequence[str]) -> Simulation:
         levels.append(Level(*table.sum(axis=0).tolist(), cache, by_operand, _grouped(ops, ops, table)))  # type: ignore[call-arg]
         accesses = misses.sum(axis=1)
     addresses = {array.name: array.address for array in simulator.layout.arrays}
-    extras = {"levels": tuple(levels), "addresses": addresses, "_notes": tuple(notes), "_simulator": simulator}
+    extras: dict[str, Any] = {
+        "levels": tuple(levels),
+        "addresses": addresses,
+        "_notes": tuple(notes),
+        "_simulator": simulator,
+    }
     return Simulation(**vars(levels[0]) | extras)
 
 

@@ -38,7 +38,7 @@ Cells = dict[Value, list[Val]]
 
 
 class Tracer:
-    """`row` is the number of counters for each op and array. A `pausable` trace can end after any op of any iteration."""
+    """`row` is the number of counters for an op and an array. A `pausable` trace can end after any execution."""
 
     def __init__(self, program: Program, layout: Layout, row: int, pausable: bool) -> None:
         self.program, self.layout, self._row = program, layout, row

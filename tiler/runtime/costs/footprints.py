@@ -48,7 +48,11 @@ class Footprints:
             elements = min(_union(list(found)), sum(part.elements for part in found))
             by_root.setdefault(root_buffer(array), []).append(elements * element_bytes(array))
         # Reshaped views of one buffer are counted apart, so together they may seem to exceed it.
-        return sum(sizes[0] if len(sizes) == 1 else min(sum(sizes), self.size(root)) for root, sizes in by_root.items())
+        return sum(min(sum(sizes), self._room(root)) for root, sizes in by_root.items())
+
+    def _room(self, root: Value) -> Any:
+        is_known = root in self.program.shapes or not self.counter.unknowns(resolved(bounds.sizes_of(root)))
+        return self.size(root) if is_known else math.inf
 
     def size(self, buffer: Value) -> int:
         """In bytes, at its largest."""
@@ -67,7 +71,7 @@ class Footprints:
             if movement.distances is not None and exprs:  # as if the lanes were neighbours
                 exprs[-1] += movement.lane.substitute(own)
             # A subscript that comes from data is taken to differ in each iteration of the innermost loop.
-            stand_ins = dict.fromkeys(self.counter.unknowns(exprs), [0, *variables_around(op)][-1])
+            stand_ins: dict[Any, Any] = dict.fromkeys(self.counter.unknowns(exprs), [0, *variables_around(op)][-1])
             found.append((array, tuple(expr.substitute(stand_ins) for expr in exprs)))
         return found
 

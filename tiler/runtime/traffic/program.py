@@ -9,7 +9,7 @@ from tiler.analysis.buffers import is_buffer
 from tiler.dialects.func import Call, Func
 from tiler.dialects.linalg.structured import Structured
 from tiler.errors import UnsupportedError
-from tiler.ir import INDEX, UNIT, Module, Op, SizeOf, Value
+from tiler.ir import UNIT, Module, Op, SizeOf, Value
 from tiler.ir.expr import Atom
 from tiler.runtime.traffic.counting import Counter
 from tiler.runtime.traffic.movement import Movement, movement_of
@@ -19,7 +19,7 @@ from tiler.transforms.to_loops import convert_to_loops
 
 
 class Program:
-    """`examples` has, for each parameter, the shape of an array or the value of an index."""
+    """`examples` has, for each parameter, the shape of an array or the value of an integer."""
 
     def __init__(self, module: Module, original: Func, examples: Sequence[Any]) -> None:
         self.original = original
@@ -29,7 +29,7 @@ class Program:
         self._stands_for = _expose_hidden_accesses(self.function)
         self.ops = self.function.walk()[1:]
         self.shapes = {value: shape for value, shape in zip(self.body.args, examples) if is_buffer(value)}
-        self.given: dict[Atom, int] = {value: n for value, n in zip(self.body.args, examples) if value.type == INDEX}
+        self.given: dict[Atom, int] = {value: n for value, n in zip(self.body.args, examples) if isinstance(n, int)}
         for value, shape in self.shapes.items():
             self.given |= {SizeOf(value, axis): size for axis, size in enumerate(shape)}
         self.movements: dict[Op, Movement] = {op: found for op in self.ops if (found := movement_of(op))}

@@ -25,7 +25,9 @@ class Table(NamedTuple):
         rows = [self.heading, *self.shown]
         widths = [max(map(len, column)) for column in zip(*rows)]
         aligns = [str.ljust if column < self.words else str.rjust for column in range(len(widths))]
-        lines = ("  ".join(align(*cell) for align, *cell in zip(aligns, row, widths)).rstrip() for row in rows)
+        lines = (
+            "  ".join(align(cell, width) for align, cell, width in zip(aligns, row, widths)).rstrip() for row in rows
+        )
         return "\n".join(filter(None, lines))
 
     def html(self) -> str:
