@@ -60,6 +60,15 @@ def test_playback_plays_pauses_and_scrubs(lab, pane):
     slider.fill("12")
     expect(tiles).to_contain_text("reads [8:16, 10:15]")
 
+    slider.press("End")
+    misses = lab.python("print(f'{s.simulate(tiler.Cache(size=2048, line=32, ways=4)).misses:,}')")
+    expect(pane("memory")).to_contain_text(f"So far {misses} misses")
+    expect(pane("timeline")).to_contain_text(f"cache misses: {misses}")
+    expect(pane("diff").locator("tr", has_text="cache misses")).to_contain_text(misses)
+    is_held = "(map, [x, y]) => map.getContext('2d').getImageData(x, y, 1, 1).data[3] > 0"
+    held = pane("memory").get_by_label("C: in the cache")
+    assert held.evaluate(is_held, [28, 36]) and not held.evaluate(is_held, [0, 0])
+
 
 def test_scheduling_by_hand_shows_python_that_rebuilds_the_ir(lab, pane):
     bench, timeline = pane("workbench"), pane("timeline")

@@ -121,3 +121,17 @@ def test_a_step_from_the_middle_branches_and_undo_takes_it_back():
     assert "The other branch" in explorer._diff.svg
     explorer._handle({"undo": True})
     assert len(explorer._timeline._branches) == 1 and explorer.schedule is S0
+
+
+def test_the_diff_shows_the_change_in_costs():
+    cache = tiler.Cache(size=2048, line=32)
+    page = Diff(S0, S1, cache=cache)._repr_mimebundle_()["text/html"]
+    before, after = (s.simulate(cache).misses for s in (S0, S1))
+    assert f"<td>cache misses</td><td>{before:,}</td><td>{after:,}</td><td>▼" in page
+    assert f"<td>k0</td><td>–</td><td>{(8 * 5 + 5 * 16 + 8 * 16) * 4} B, fits</td>" in page
+
+
+def test_the_explorer_opens_what_is_too_large_to_simulate():
+    explorer = Explorer(tiler.Schedule(tiler.kernels.matmul(8192, 8192, 8192)).tile_to_for("linalg.matmul", [8, 8]))
+    assert explorer._memory._state["summary"].startswith("Not simulated")
+    assert "working set of a tile" in str(explorer._timeline._branches)

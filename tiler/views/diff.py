@@ -34,15 +34,19 @@ def draw_outlines(before: Outline, after: Outline, stacked: bool) -> graphviz.Di
     graph = new_graph("diff", rankdir="TB" if stacked else "LR", ranksep="0.35")
     schedules = before.scene.schedule, after.scene.schedule
     own = [steps_apart(*schedules), steps_apart(*schedules[::-1])]
-    titles = ("One branch", "The other branch") if all(own) else ("Before", "After")
     listed = [_step_lines(steps) for steps in own]
-    for name, title, outline, lines in zip(("before", "after"), titles, (before, after), listed):
+    for name, title, outline, lines in zip(("before", "after"), titles(*schedules), (before, after), listed):
         blanks = [] if stacked else [span(" ", size=9, face=CODE)] * (max(map(len, listed)) - len(lines))
         heading = [span(f" {title}", size=13, bold=True), *lines, *blanks]
         graph.node(name, f"<{outline.table(outline.scene.root.blocks[0], heading)}>")
     ends = ("before", "after") if stacked else ("before:title:e", "after:title:w")
     graph.edge(*ends, arrowsize="0.7", style="invis" if all(own) else "solid")
     return graph
+
+
+def titles(before: Schedule, after: Schedule) -> tuple[str, str]:
+    branched = steps_apart(before, after) and steps_apart(after, before)
+    return ("One branch", "The other branch") if branched else ("Before", "After")
 
 
 def _step_lines(steps: list[tuple[int, Step]]) -> list[str]:

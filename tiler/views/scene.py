@@ -73,10 +73,13 @@ class Scene:
 
     def first_name(self, op: Op) -> str:
         """The name of the op that steps derived this one from."""
-        lineage = self.schedule._lineage()
-        while 0 < op.made_by < len(lineage) and op.made_from in (earlier := lineage[op.made_by - 1]._ops_by_id):
-            op = earlier[op.made_from]
+        for earlier in reversed(self._earlier_ops):
+            op = earlier.get(op.id) or earlier.get(op.made_from or 0) or op
         return op.name
+
+    @functools.cached_property
+    def _earlier_ops(self) -> list[dict[int, Op]]:
+        return [schedule._ops_by_id for schedule in self.schedule._lineage()[:-1]]
 
     def name(self, value: Value) -> str:
         """The name that the printed IR gives a value; without the `%`, unless it is a number."""

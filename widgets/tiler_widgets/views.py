@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import traitlets
 
+from tiler import Cache, TilerError
 from tiler.ir import Op
 from tiler.schedule import Schedule
-from tiler.views.diff import draw_outlines, marked_outlines
+from tiler.views.costs import MAX_OPS, cost_tables
+from tiler.views.diff import draw_outlines, marked_outlines, titles
 from tiler.views.listing import text_diff
 from tiler.views.loop_nest import draw_outline
 from tiler.views.outline import DEFAULT_LIMIT, Outline
@@ -71,6 +74,7 @@ class Tiles(View):
         scene = Scene(schedule)
         super().__init__()
         self._is_loading = False
+        self._on_draw: Callable[[TilesPicture], None] = lambda picture: None
         self._load(scene, function, iteration)
         self.observe(self._draw, ["iteration", "_narrow"])
         self.observe(self._change_function, "function")
@@ -109,6 +113,7 @@ class Tiles(View):
             with self.hold_sync():
                 self._show(self._picture.canvas.graph)
                 self._drawn = self.iteration
+            self._on_draw(self._picture)
 
     def _change_function(self, change: Any) -> None:
         if not self._is_loading:
@@ -133,7 +138,8 @@ class Tiles(View):
 class Diff(View):
     """Two schedules side by side, with their ops marked as added, removed or changed. A second tab has the text.
 
-    With one schedule, it shows what the last step did.
+    With one schedule, it shows what the last step did. Below the picture stands the change in costs; with a
+    `tiler.Cache`, that includes the misses and which working sets fit.
     """
 
     _esm = script("diff.js")
@@ -141,21 +147,31 @@ class Diff(View):
     limit = synced(traitlets.Int(DEFAULT_LIMIT, help="About how many boxes are drawn before the rest is summed up."))
     tab = synced(traitlets.Enum(["ops", "text"], "ops"))
     _text = synced(traitlets.Unicode())
+    _costs = synced(traitlets.Unicode())
+    _costs_wanted = synced(traitlets.Bool())  # the page asks once it shows the picture, which thus never waits for them
+    _is_large = synced(traitlets.Bool())  # then the page leaves the asking to the user
     _cut_short = synced(traitlets.Bool())
 
-    def __init__(self, before: Program, after: Program | None = None, *, details: bool = False) -> None:
-        first = Scene(before)
+    def __init__(
+        self, before: Program, after: Program | None = None, *, details: bool = False, cache: Cache | None = None
+    ) -> None:
+        if not isinstance(cache, Cache | None):
+            raise TilerError(f"cache must be one tiler.Cache, such as tiler.Cache(size=2048), not {cache!r}")
+        first, self._cache = Scene(before), cache
         scenes = (Scene(first.schedule.parent or before), first) if after is None else (first, Scene(after))
         super().__init__(details=bool(details))
         self._load(*scenes)
         self.observe(self._draw, ["details", "limit", "_narrow"])
         self.observe(self._write_text, "tab")
+        self.observe(self._write_costs, "_costs_wanted")
 
     def _load(self, before: Scene, after: Scene) -> None:
         self._scenes = before, after
         with self.hold_sync():
             self._draw()
             self._write_text()
+            self._is_large = len(after.schedule._ops_by_id) > MAX_OPS
+        self._write_costs()
 
     def _draw(self, change: Any = None) -> None:
         outlines = marked_outlines(*self._scenes, self.details, self.limit)
@@ -166,3 +182,13 @@ class Diff(View):
     def _write_text(self, change: Any = None) -> None:
         texts = (str(scene.schedule.module).splitlines() for scene in self._scenes)
         self._text = text_diff(*texts) if self.tab == "text" else ""
+
+    def _write_costs(self, change: Any = None) -> None:
+        self._costs = self._cost_tables() if self._costs_wanted else ""
+
+    def _cost_tables(self) -> str:
+        before, after = self._scenes
+        return cost_tables(before, after, self._cache, titles(before.schedule, after.schedule))
+
+    def _static_html(self) -> str:
+        return super()._static_html() + ("" if self._is_large else self._cost_tables())

@@ -9,26 +9,33 @@ from typing import Any
 import graphviz
 import ipywidgets
 
-from tiler import Handle, Schedule, TilerError
+from tiler import Cache, Handle, Module, Schedule, TilerError
 from tiler.ir import Loop, Op, Tileable
 from tiler.schedule.exports.python import python_steps
 from tiler.views import captions
+from tiler.views.costs import MISSES, Figure, costs_of, factor
 from tiler.views.listing import linked_listing
 from tiler.views.scene import Program, Scene, as_schedule
 from tiler_widgets.base import Pictured
 from tiler_widgets.explorer import offers
 from tiler_widgets.explorer.branches import Branches, descends
+from tiler_widgets.explorer.memory import Memory
 from tiler_widgets.explorer.parts import Listing, Timeline, Workbench
 from tiler_widgets.views import Diff, LoopNest, Tiles
 
 _MAX_MENU = 200
+_MAX_CHANGES = 4
+_COSTED_REACH = 6  # in a long history, only the steps this near to the one on show get their costs
+_TIME = "time"
+_SMALL_CACHE = Cache(size=2048, line=32, ways=4)
 
 
 class Explorer(Pictured, ipywidgets.VBox):
     """One schedule from every side: its steps, loops, tiles, IR and costs, all linked. Add steps by hand.
 
     Further schedules become branches to compare with. `schedule` is the one on show, and `python` is the code
-    for the steps that lead to it from the first argument, which that code calls `s`.
+    for the steps that lead to it from the first argument, which that code calls `s`. Misses are those
+    of `cache`, by default one of 2 KiB, so that small examples overflow it.
 
     >>> from tiler_widgets import Explorer
     >>> s = tiler.Schedule(tiler.kernels.matmul(37, 29, 23)).tile_to_for("linalg.matmul", [8, 16])
@@ -36,14 +43,22 @@ class Explorer(Pictured, ipywidgets.VBox):
     True
     """
 
-    def __init__(self, schedule: Program, *others: Program) -> None:
+    def __init__(self, schedule: Program, *others: Program, cache: Cache | None = None) -> None:
+        self._cache = _SMALL_CACHE if cache is None else cache
         self._given = as_schedule(schedule)
         self._branches = Branches([self._given, *map(as_schedule, others)])
         self._timeline, self._listing, self._workbench = Timeline(), Listing(), Workbench()
-        self._loop_nest, self._tiles, self._diff = LoopNest(self._given), Tiles(self._given), Diff(self._given)
+        self._loop_nest, self._tiles, self._diff = (
+            LoopNest(self._given),
+            Tiles(self._given),
+            Diff(self._given, cache=self._cache),
+        )
+        self._memory = Memory(self._cache)
+        self._tiles._on_draw = self._memory.show
+        self._times: dict[Module, Figure] = {}
         self._selected: Op | None = None
         pictures = ipywidgets.HBox([self._loop_nest, self._tiles]).add_class("tiler-row")
-        super().__init__([self._timeline, self._workbench, pictures, self._listing, self._diff])
+        super().__init__([self._timeline, self._workbench, pictures, self._memory, self._listing, self._diff])
         self.add_class("tiler-stack")
         for view in (self._loop_nest, self._tiles, self._diff):
             view._on_pick = self._select
@@ -160,24 +175,53 @@ class Explorer(Pictured, ipywidgets.VBox):
                 "current": number == branches.branch,
                 "compared": number == branches.compared,
                 "steps": [
-                    self._step(schedule) | {"current": (number, age) == (branches.branch, branches.age)}
+                    self._step(schedule, lineage[age - 1] if age else None)
+                    | {"current": (number, age) == (branches.branch, branches.age)}
                     for age, schedule in enumerate(lineage)
                 ],
             }
             for number, lineage in enumerate(branches.lineages)
         ]
 
-    def _step(self, schedule: Schedule) -> dict[str, Any]:
+    def _step(self, schedule: Schedule, parent: Schedule | None) -> dict[str, Any]:
+        is_near = abs(len(schedule.history) - self._branches.age) <= _COSTED_REACH
         last = schedule.history[-1] if schedule.history else None
         return {
             "key": _step_key(schedule),
             "title": f"{len(schedule.history)}. {last.name}" if last else "Start",
             "summary": str(last) if last else "The program before any step",
-            "lines": [],
+            "lines": self._changes(schedule, parent) if is_near else [],
         }
 
+    def _changes(self, schedule: Schedule, parent: Schedule | None) -> list[str]:
+        """Time and misses where they are known, then the other costs that the step changed."""
+        old, new = (self._figures(each) if each else {} for each in (parent, schedule))
+        shown = [label for label in new if label in (_TIME, MISSES) or factor(old.get(label), new[label])]
+        return [
+            f"{label}: {new[label].text} {factor(old.get(label), new[label])}".strip() for label in shown[:_MAX_CHANGES]
+        ]
+
+    def _figures(self, schedule: Schedule) -> dict[str, Figure]:
+        time = self._times.get(schedule.module)
+        totals = {} if self._diff._is_large else costs_of(schedule, self._function, self._cache).totals
+        return {_TIME: time, **totals} if time else totals
+
+    @property
+    def _function(self) -> str | None:
+        function = self._tiles._tour.function
+        return function.sym_name if function else None
+
     def _measure(self) -> None:
-        raise NotImplementedError
+        """Time the schedule on show, and the one that it is compared with."""
+        self._timeline._status = "Compiling and timing…"
+        try:
+            for schedule in dict.fromkeys([self._branches.baseline, self.schedule]):
+                result = schedule.benchmark(function=self._function)
+                text = f"{result.median * 1e3:,.3g} ms, {result.gflops:,.1f} GFLOP/s"
+                self._times[schedule.module] = Figure(result.median, text)
+        finally:
+            self._timeline._status = ""
+            self._show_timeline()
 
     def _export(self, what: str) -> None:
         schedule = self.schedule

@@ -11,7 +11,13 @@ function render({ model, el }) {
     list.append(Object.assign(button(label, label, () => put(model, "tab", tab)), { role: "tab", value: tab }));
   }
   picture.controls.append(list, details, picture.moreButton());
-  el.append(text);
+  const costs = make("div", { className: "tiler-costs" });
+  const askForCosts = button("Show costs", "Show costs", () => put(model, "_costs_wanted", true));
+  picture.controls.append(askForCosts);
+  el.append(text, costs);
+  watch(model, ["_costs"], () => (costs.innerHTML = model.get("_costs")));
+  watch(model, ["_costs_wanted"], () => (askForCosts.hidden = model.get("_costs_wanted")));
+  if (!model.get("_is_large")) put(model, "_costs_wanted", true);
   watch(model, ["tab"], () => {
     const tab = model.get("tab");
     for (const each of list.children) each.ariaSelected = each.value === tab;

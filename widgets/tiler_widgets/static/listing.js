@@ -35,6 +35,9 @@ function render({ model, el }) {
     light();
   });
   model.on("change:_lit", light);
+  const observer = new ResizeObserver(light); // it cannot scroll before it is laid out
+  observer.observe(code);
+  return () => observer.disconnect();
 }
 
 export default { render };

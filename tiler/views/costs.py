@@ -1,0 +1,87 @@
+"""What a schedule costs, and how that differs between two."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import html
+from typing import NamedTuple
+
+from tiler.errors import TilerError
+from tiler.runtime.cache.geometry import Cache
+from tiler.runtime.traffic.tables import spell_bytes
+from tiler.schedule import Schedule
+from tiler.views.scene import Scene
+
+MAX_ACCESSES = 30_000_000
+"""The views simulate unasked, so only what takes a moment."""
+MAX_OPS = 600
+"""Past this, they work out costs only when asked."""
+MISSES = "cache misses"
+
+
+class Figure(NamedTuple):
+    number: float
+    text: str
+
+
+class Costs(NamedTuple):
+    totals: dict[str, Figure]
+    loops: dict[str, Figure]  # the working set of one trip of each
+    notes: tuple[str, ...] = ()
+
+
+@functools.lru_cache(maxsize=64)
+def costs_of(schedule: Schedule, function: str | None, cache: Cache | None) -> Costs:
+    try:
+        costs = schedule.costs(cache, function=function)
+        totals = {label: Figure(number, text) for label, number, text in costs.rows()}
+        loops = {}
+        for loop in costs.loops:
+            verdict = "" if cache is None else ", fits" if loop.fits else ", too big"
+            loops[loop.name] = Figure(loop.working_set, spell_bytes(loop.working_set) + verdict)
+    except TilerError as error:
+        return Costs({}, {}, (f"No costs: {error.message.splitlines()[0]}",))
+    if cache is not None:
+        with contextlib.suppress(TilerError):
+            misses = schedule.simulate(cache, function=function, limit=MAX_ACCESSES).misses
+            totals = {MISSES: Figure(misses, f"{misses:,}")} | totals
+    return Costs(totals, loops, tuple(costs._notes))
+
+
+def factor(before: Figure | None, after: Figure | None) -> str:
+    """`▲ 2.5×` or `▼ 4×`; empty for no change."""
+    if before is None or after is None or before.text == after.text:
+        return ""
+    low, high = sorted((before.number, after.number))
+    arrow = "▲" if after.number > before.number else "▼"
+    if low <= 0:
+        return arrow
+    times = high / low
+    if times < 2:
+        return f"{arrow} {abs(after.number / before.number - 1):.1%}"
+    return f"{arrow} {times:,.{1 if times < 10 else 0}f}×"
+
+
+def changed_function(before: Scene, after: Scene) -> str | None:
+    """The first function with a new op in it, or else the first."""
+    functions, old = after.functions.values(), before.schedule._ops_by_id
+    changed = (function for function in functions if any(op.id not in old for op in function.walk()))
+    chosen = next(changed, next(iter(functions), None))
+    return chosen.sym_name if chosen else None
+
+
+def cost_tables(before: Scene, after: Scene, cache: Cache | None, titles: tuple[str, str]) -> str:
+    """The totals and the working sets of both, as HTML."""
+    function = changed_function(before, after)
+    old, new = (costs_of(scene.schedule, function, cache) for scene in (before, after))
+    tables = []
+    for heading, first, second in (("Cost", old.totals, new.totals), ("One trip touches", old.loops, new.loops)):
+        rows = [f"<tr><th>{heading}</th><th>{titles[0]}</th><th>{titles[1]}</th><th></th></tr>"]
+        for label in second | first:
+            figures = first.get(label), second.get(label)
+            cells = [label, *(figure.text if figure else "–" for figure in figures), factor(*figures)]
+            weight = ' style="font-weight:bold"' * bool(cells[-1])
+            rows.append(f"<tr{weight}>{''.join(f'<td>{html.escape(cell)}</td>' for cell in cells)}</tr>")
+        tables += [f"<table>{''.join(rows)}</table>"] * (len(rows) > 1)
+    return "".join(tables) + "".join(f"<p>{html.escape(note)}</p>" for note in dict.fromkeys(old.notes + new.notes))
