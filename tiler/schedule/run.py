@@ -137,7 +137,10 @@ class Run(Context):
         self.call.fields.update(fields)
 
     def export_first(self, op_class: type[Op]) -> None:
-        """Say that a script first passes the target through this op, which has one operand and one result."""
+        """Say that a script first passes the target through this op, which has one operand and one result.
+
+        An op with no result is applied to every function instead.
+        """
         self.call.preparation = op_class
 
     def warn(self, message: str) -> None:

@@ -9,7 +9,7 @@ from tiler.dialects.arith.compare import CmpI
 from tiler.dialects.parts import derived_name
 from tiler.dialects.scf.branches import If
 from tiler.dialects.scf.sequential import For
-from tiler.ir import INDEX, Block, Compound, Expr, Loop, Rewriter, bounds, maximum
+from tiler.ir import INDEX, Block, Compound, Expr, Loop, Rewriter, bounds, maximum, minimum
 from tiler.ir.expr import combine
 from tiler.transforms.context import Context
 from tiler.transforms.loop_edits import continue_after, index_range, rename_loop, set_range, trip_counts
@@ -48,16 +48,17 @@ def peel_first(context: Context, loop: For) -> Peeled:
     rewriter = context.rewriter.before(loop)
     lower, upper, step = index_range(rewriter, loop)
     runs = trip_counts(loop)[0] or (not loop.unsigned and bounds.at_most(lower + 1, upper))
+    second = lower + step if loop.lower.type == INDEX else minimum(lower + step, upper)  # lest it wrap round
     first = rewriter.clone(loop)
     rename_loop(first, "first")
     for result in first.results:
         result.name = derived_name(result, "first") if len(first.results) == 1 else None
-    set_range(rewriter, first, upper=lower + step)
+    set_range(rewriter, first, upper=second)
     values = first.results if runs else _guard(rewriter, first, loop).results
     rewriter.update(loop, lower=first.upper if runs else loop.lower, inits=values)
     if not runs:
         context.replay.cautions.append(f"MLIR runs the first iteration of {loop.loop_names[0]} even if it has none")
-        set_range(rewriter, loop, lower=lower + step)
+        set_range(rewriter, loop, lower=second)
     simplify(context, [first, loop])
     return Peeled(loop, first)
 

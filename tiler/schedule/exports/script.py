@@ -184,7 +184,9 @@ class _ScriptWriter(Replay[Value]):
             elif isinstance(field, OperandField) and (given is not None or field.arity == "one"):
                 fields[name] = self.operand(given, types.get(name), age, depth, cls.name.startswith("transform.apply_"))
         ops: list[Op] = []
-        if call.preparation is not None:
+        if call.preparation is not None and not call.preparation.result_fields:
+            ops = [call.preparation(target=self.match("func.func", age))]
+        elif call.preparation is not None:
             (made,) = call.preparation.result_fields
             first = call.preparation.from_parts([fields["target"]], [ANY_OP], {}, ())
             first.result.name = made.name

@@ -130,8 +130,8 @@ def apply_licm(run: Run, target: Target) -> Results:
     >>> text.index("%A_tile =") < text.index("scf.for %j0")
     True
     """
-    loops: list[Any] = run.ops(target, (Loop, While), "loops")  # type: ignore[arg-type]
-    for loop in loops:
+    kinds: Any = (Loop, While)
+    for loop in run.ops(target, kinds, "loops"):
         hoist_invariants(run.rewriter, loop)
     return None
 

@@ -10,6 +10,7 @@ from tiler.dialects.scf.forall import Forall
 from tiler.dialects.scf.parallel import Parallel
 from tiler.dialects.scf.sequential import CarryingLoop, For
 from tiler.dialects.transform import loops as ops
+from tiler.dialects.transform.cleanup import ApplyCse
 from tiler.errors import TransformError
 from tiler.ir import Loop, Op, Tileable
 from tiler.schedule.declare import Results, step
@@ -68,6 +69,7 @@ def unroll(run: Run, target: Target, factor: int) -> Results:
 
     Iterations that are left over get a loop of their own. A factor that reaches the trip count unrolls the loop
     completely, and no loop is left. It works on `scf.for` and `affine.for`, and keeps the order of the work.
+    In a script, a factor above the trip count leaves an `scf.for` as it is, with a warning, because MLIR does.
 
     Gives `.loop` and `.remainder`, each empty if there is no such loop.
 
@@ -76,6 +78,10 @@ def unroll(run: Run, target: Target, factor: int) -> Results:
     3
     """
     loops = run.ops(target, CarryingLoop, _SEQUENTIAL)
+    for loop in list(loops) if run.in_script else ():
+        if isinstance(loop, For) and 1 < (trips := trip_counts(loop)[0] or 0) < factor:
+            run.warn(f"loop {loop.loop_names[0]} runs {trips} times, so MLIR does not unroll it by {factor}")
+            loops.remove(loop)
     return _unroll_each(run, loops, factor, unrolling.unroll)
 
 
@@ -165,7 +171,8 @@ def promote_if_one_iteration(run: Run, target: Target) -> Results:
     >>> s.promote_if_one_iteration("scf.for").match("scf.for")
     <handle to scf.for (j0)>
     """
-    loops: list[Any] = run.ops(target, (Loop, While), "loops")  # type: ignore[arg-type]
+    kinds: Any = (Loop, While)
+    loops = run.ops(target, kinds, "loops")
     for loop in _alive(run, [loop for loop in loops if isinstance(loop, Loop)]):
         trips = trip_counts(loop)
         if 0 in trips:
@@ -199,6 +206,8 @@ def fuse_sibling(run: Run, target: Target, source: Target, *, unsafe: bool = Fal
     kept: Any = run.one(source, kinds, "an scf.for, an affine.for or an scf.forall")
     if not fuse_siblings(run, moved, kept) or not isinstance(kept, For | Forall):
         run.cannot_export("MLIR fuses only scf loops, moves no other op, and always puts the target's work first")
+    elif isinstance(kept, For) and not run.in_script:
+        run.export_first(ApplyCse)  # MLIR wants the very same bounds, and each of its tilings makes constants anew
     return {"loop": [kept]}
 
 
