@@ -8,7 +8,7 @@ import re
 import sys
 from pathlib import Path
 
-import tiler  # noqa: F401  (registers the ops and the steps)
+import tiler.schedule  # noqa: F401  (registers the ops and the steps)
 from tiler.ir import REGISTRY
 from tiler.schedule.declare import DECLARATIONS, Declaration
 

@@ -40,5 +40,5 @@ def test_no_layer_imports_from_below():
 
 def test_importing_tiler_loads_nothing_heavy():
     heavy = ["IPython", "ipywidgets", "graphviz", "pygraphviz", "llvmlite", "lark", "pandas", "matplotlib", "nbclient"]
-    code = f"import sys, tiler; print([name for name in {heavy} if name in sys.modules])"
+    code = f"import sys, tiler; tiler.Schedule, tiler.run, tiler.Cache, tiler.kernels; print([name for name in {heavy} if name in sys.modules])"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True).stdout == "[]\n"

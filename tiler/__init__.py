@@ -1,11 +1,13 @@
-"""Learn, explore and export loop-tiling schedules, on real MLIR."""
+"""Learn, explore and export loop-tiling schedules, on real MLIR.
+
+Start with `Schedule(kernels.matmul(37, 29, 23))`, or with `Schedule(load("file.mlir"))`.
+"""
 
 from __future__ import annotations
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tiler.dialects.text import load, parse
 from tiler.errors import (
     ParseError,
     RunError,
@@ -15,20 +17,71 @@ from tiler.errors import (
     UnsupportedError,
     VerifyError,
 )
-from tiler.ir import Module
-from tiler.running import run
-from tiler.schedule import Handle, Schedule, Step
 
-_PENDING = {
-    "kernels": "tiler.kernels", "recipes": "tiler.recipes", "einsum": "tiler.kernels:einsum",
-    "named_op": "tiler.dialects.linalg.user:named_op", "compile": "tiler.running:compile",
-    "Cache": "tiler.runtime.cache:Cache", "sweep": "tiler.sweeps:sweep", "Exercise": "tiler.teaching:Exercise",
-    "load_ipython_extension": "tiler.magics:load_ipython_extension",
-}  # fmt: skip
+if TYPE_CHECKING:
+    from tiler import kernels, recipes
+    from tiler.dialects.linalg.user import named_op
+    from tiler.dialects.text import load, parse
+    from tiler.ir import Module
+    from tiler.kernels import einsum
+    from tiler.running import compile, run
+    from tiler.runtime.cache import Cache
+    from tiler.schedule import Handle, Schedule, Step
+    from tiler.sweeps import sweep
+    from tiler.teaching import Exercise
+
+__all__ = [
+    "Cache",
+    "Exercise",
+    "Handle",
+    "Module",
+    "ParseError",
+    "RunError",
+    "Schedule",
+    "Step",
+    "TilerError",
+    "TilerWarning",
+    "TransformError",
+    "UnsupportedError",
+    "VerifyError",
+    "compile",
+    "einsum",
+    "kernels",
+    "load",
+    "named_op",
+    "parse",
+    "recipes",
+    "run",
+    "sweep",
+]
+
+# Each part loads on first use: declaring several hundred ops takes longer than importing NumPy does.
+_HOMES = {
+    "Cache": "runtime.cache",
+    "Exercise": "teaching",
+    "Handle": "schedule",
+    "Module": "ir",
+    "Schedule": "schedule",
+    "Step": "schedule",
+    "compile": "running",
+    "einsum": "kernels",
+    "kernels": "kernels",
+    "load": "dialects.text",
+    "load_ipython_extension": "magics",
+    "named_op": "dialects.linalg.user",
+    "parse": "dialects.text",
+    "recipes": "recipes",
+    "run": "running",
+    "sweep": "sweeps",
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _PENDING:
-        raise AttributeError(name)
-    module, _, attribute = _PENDING[name].partition(":")
-    return getattr(importlib.import_module(module), attribute) if attribute else importlib.import_module(module)
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tiler' has no attribute {name!r}")
+    home = importlib.import_module(f"tiler.{_HOMES[name]}")
+    return globals().setdefault(name, home if name == _HOMES[name] else getattr(home, name))
+
+
+def __dir__() -> list[str]:
+    return __all__
