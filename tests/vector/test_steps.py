@@ -91,10 +91,12 @@ def test_a_ragged_matmul_becomes_a_loop_of_multiply_adds_on_registers(buffers):
     assert loop_outline(mlir_transform(s.to_script(payload=True))) == loop_outline(s.to_mlir())
 
 
-def test_unrolling_makes_the_types_under_a_mask_static():
-    origin = tiler.Schedule(kernels.transpose(3, 3))
+@pytest.mark.parametrize("buffers", [False, True])
+def test_unrolling_makes_types_static_and_unmasks_full_tiles(buffers):
+    origin = tiler.Schedule(kernels.transpose(3, 3, buffers=buffers))
     s = origin.tile_to_for("linalg.transpose", [2])
-    s = s.vectorize(s.tiled, [4, 4]).unroll("scf.for", 2)
+    s = s.vectorize(s.tiled).unroll("scf.for", 2)
+    assert s.to_mlir().count("vector.mask") == 2  # the read and the write of the last tile
     assert "?" not in s.canonicalize().to_mlir()
     assert_keeps_values(s, origin, in_mlir=True)
 

@@ -8,8 +8,8 @@ from tiler.dialects.vector.masks import CreateMask, Mask, is_all_true
 from tiler.dialects.vector.pieces import Extract
 from tiler.dialects.vector.shapes import Broadcast, ShapeCast, Transpose
 from tiler.ir import Rewriter, VectorType
-from tiler.transforms.patterns.registry import CANONICAL, pattern
-from tiler.transforms.patterns.vector_sets import EVERY, TIDY
+from tiler.transforms.patterns.registry import CANONICAL, FOR_LOOP, STATIC, TILING, pattern
+from tiler.transforms.patterns.vector_sets import EVERY, SLICES, TIDY
 
 
 @pattern(*EVERY, on=Extract)
@@ -58,8 +58,9 @@ def merge_with_its_like(rewriter: Rewriter, op: Broadcast | ShapeCast) -> bool:
     return True
 
 
-@pattern(*EVERY, on=Mask)
+@pattern(*EVERY, SLICES, STATIC, TILING, FOR_LOOP, on=Mask)
 def drop_idle_mask(rewriter: Rewriter, op: Mask) -> bool:
+    """Wherever a mask may fold to true: MLIR 22 can loop for ever on such a mask around a write to a buffer."""
     idle = is_all_true(op.mask)
     if op.masked is not None and not idle:
         return False
