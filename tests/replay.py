@@ -6,6 +6,7 @@
 import re
 import sys
 import warnings
+from collections import Counter
 
 import numpy as np
 
@@ -24,20 +25,22 @@ def export(s):
             return None, False
 
 
-def nest(text):
+def nest(text, *clean_up):
     """Each loop and op with the number of loops around it. An scf.if does not count: MLIR adds needless ones."""
     lines, open_loops = [], []
-    for line in loop_outline(text):
+    for line in loop_outline(text, clean_up):
         indent = len(line) - len(line.lstrip())
         open_loops = [each for each in open_loops if each < indent]
-        lines.append(f"{len(open_loops)} {line.strip()}")
+        lines += [] if "linalg.copy" in line else [f"{len(open_loops)} {line.strip()}"]
         if re.match(r"for|scf|affine", line.strip()):
             open_loops.append(indent)
     return lines
 
 
 def same_loops(ours, theirs):
-    """A trip count that only one side knows is no difference, nor is the order of ops at one depth."""
+    """A trip count that only one side knows is no difference, nor is order, nor a pad that only MLIR keeps."""
+    spare_pads = Counter(line for line in theirs if "tensor.pad" in line) - Counter(ours)
+    theirs = list((Counter(theirs) - spare_pads).elements())
 
     def blind(lines):
         return sorted(re.sub(r"(for|forall) .*", r"\1", line) for line in lines)
@@ -56,8 +59,12 @@ def fault(s, script, arguments, warned=False):
             assert_same_outputs(outputs_of(tiler.parse(replayed), *arguments), outputs_of(s, *arguments), 1e-3)
         except (AssertionError, tiler.RunError) as error:
             return "other values: " + " ".join(str(error).split())[:140]
-    ours, theirs = nest(s.to_mlir()), nest(replayed)
-    return None if same_loops(ours, theirs) else f"other loops: {ours} against {theirs}"
+    # The canonicalizer may see more in one than in the other, so it is enough to agree before it or after it.
+    for clean_up in (["--cse"], ["--canonicalize", "--cse"]):
+        ours, theirs = nest(s.to_mlir(), *clean_up), nest(replayed, *clean_up)
+        if same_loops(ours, theirs):
+            return None
+    return f"other loops: {ours} against {theirs}"
 
 
 def arguments_of(program, seed):

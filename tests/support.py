@@ -63,10 +63,10 @@ def mlir_transform(script_with_payload):
     return mlir_opt(script_with_payload, "--transform-interpreter", "--test-transform-dialect-erase-schedule")
 
 
-def loop_outline(text):
+def loop_outline(text, clean_up=("--canonicalize", "--cse")):
     """Loops, constant trip counts and structured ops, nested, after MLIR has cleaned the IR up."""
     constants, lines = {}, []
-    for line in mlir_opt(text, "--canonicalize", "--cse", "--mlir-print-local-scope").splitlines():
+    for line in mlir_opt(text, *clean_up, "--mlir-print-local-scope").splitlines():
         if found := re.search(r"(%\S+) = arith.constant (-?\d+) : index", line):
             constants[found[1]] = int(found[2])
         indent = line[: len(line) - len(line.lstrip())]

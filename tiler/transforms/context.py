@@ -16,6 +16,7 @@ class ReplayNotes:
     obstacles: list[str] = field(default_factory=list)  # why MLIR would fail, build other loops or compute other values
     cautions: list[str] = field(default_factory=list)  # the same, but only for some sizes of the arguments
     leaves_dead: set[str] = field(default_factory=set)  # names of the ops that the step erased, and MLIR would keep
+    leaves_copies: set[str] = field(default_factory=set)  # names of ops that MLIR would have more of, and still use
     blurs_shapes: bool = False  # MLIR's types would be dynamic where these are static, until it canonicalizes
     needs_shapes: bool = False  # MLIR's op does the same only if it sees the static types too
 

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from tiler.analysis.buffers import is_buffer, may_overlap
 from tiler.analysis.coverage import partitions
 from tiler.dialects.linalg.generic import Generic
+from tiler.dialects.linalg.pointwise import Fill
+from tiler.dialects.linalg.relayout import Pack
+from tiler.dialects.linalg.softmax import Softmax
 from tiler.dialects.linalg.structured import Structured
 from tiler.dialects.parts import cast, derived_name, plain_name, put_part_in_parallel, take_part
 from tiler.dialects.scf.forall import Forall, InParallel
 from tiler.dialects.scf.sequential import CarryingLoop
 from tiler.dialects.tensor.slices import ExtractSlice
 from tiler.errors import TransformError
-from tiler.ir import Box, Expr, Loop, Op, Rewriter, TensorType, Tile, Tileable, Value, bounds
+from tiler.ir import AffineMap, Box, Expr, Loop, Op, Rewriter, TensorType, Tile, Tileable, Value, bounds
 from tiler.ir.rewriter import is_dead
 from tiler.transforms import mlir_gaps, producer_tile
 from tiler.transforms.context import Context
@@ -47,6 +50,8 @@ class _Tiles:
                 return None
             mlir_gaps.check_tile(self.context, self.producer, iterations)
             alike.append(found)
+        else:
+            self.context.replay.leaves_copies.add(self.producer.name)
         producer_tile.replace_slice(at, piece, found.values[result.index], found.boxes[result.index])
         return found
 
@@ -60,6 +65,13 @@ def tile_and_fuse(
     if not tiled.loops:
         return tiled, []
     nest, rewriter = tiled.loops[0], context.rewriter
+    single = {cut.loop for cut in cuts if cut.is_single}
+
+    def is_unsliced(user: Structured, whole: Value, indexing: AffineMap) -> bool:
+        """MLIR's clean-up drops the slice of a whole input, but does not see that a loop has just one tile."""
+        has_one_tile = single & indexing.used_dims if user is tiled.op else single
+        return clean_up and whole.shaped.is_static and not has_one_tile
+
     fused: list[Op] = []
     seen: set[Op] = set()
     pending: list[Op] = []
@@ -76,15 +88,29 @@ def tile_and_fuse(
             return tiled, fused
         producer = _last(pending)  # so that all its uses in the nest exist by now
         pending.remove(producer)
+        # MLIR copies a producer into the loop before it finds out whether it can tile it.
+        context.replay.leaves_dead.update(each.name for each in producer.walk())
         if isinstance(producer, Tileable) and not producer.all_effects():
-            fused += _fuse_greedily(context, producer, nest, shapes, clean_up)
+            if isinstance(producer, Pack) and any(cut.is_single and cut.extent in _blocks(producer) for cut in cuts):
+                context.cannot_export("MLIR fuses linalg.pack only if the loops inside its blocks have the tile size 0")
+            fused += _fuse_greedily(context, producer, nest, shapes, is_unsliced)
         elif clean_up:
             for piece in _uses_inside(producer, nest):
                 if isinstance(piece, ExtractSlice):
                     slice_through(rewriter.before(piece), piece)
         if is_dead(producer):
-            context.replay.leaves_dead.add(producer.name)
-            rewriter.erase(producer)
+            _erase(context, producer)
+
+
+def _blocks(op: Pack) -> list[Expr]:
+    return list(op.blocks_by_axis.values())
+
+
+def _erase(context: Context, producer: Op) -> None:
+    context.replay.leaves_dead.add(producer.name)
+    if not isinstance(producer, Fill) and any(None in result.shape for result in producer.results):
+        context.replay.leaves_copies.add(producer.name)  # MLIR's loop bounds may ask it for its size
+    context.rewriter.erase(producer)
 
 
 def _shape_by_loops(op: Tileable, result: Value) -> Sequence[Expr]:
@@ -95,25 +121,34 @@ def _shape_by_loops(op: Tileable, result: Value) -> Sequence[Expr]:
 
 
 def _fuse_greedily(
-    context: Context, producer: Tileable, nest: Loop, shapes: Sequence[Sequence[Expr]], clean_up: bool
+    context: Context, producer: Tileable, nest: Loop, shapes: Sequence[Sequence[Expr]], is_unsliced: Callable[..., bool]
 ) -> list[Op]:
     rewriter, tiles = context.rewriter, _Tiles(context, producer)
     for user in _uses_inside(producer, nest):
         if isinstance(user, ExtractSlice):
             if user.has_unit_strides and not user.enclosing(Structured):
+                if producer.iterations_for(user.source, user.box) is None and producer.whole_loops:
+                    context.cannot_export(
+                        f"MLIR does not fuse {producer.name} where a tile needs part of a block of it"
+                    )
                 tiles.replace(user)
         elif isinstance(user, Structured):
             # An input that every tile needs whole has no slice, but MLIR fuses it too, unless its clean-up comes first.
-            inputs = [value for value, each in zip(user.inputs, user.indexing_maps) if each.used_dims]
-            for whole in dict.fromkeys(value for value in inputs if value.op is producer):
-                if not (clean_up and whole.shaped.is_static):
+            inputs = {value: each for value, each in zip(user.inputs, user.indexing_maps) if each.used_dims}
+            for whole, indexing in inputs.items():
+                if whole.op is producer and not is_unsliced(user, whole, indexing):
                     _fuse_whole(rewriter, tiles, whole, user)
     placed = [
         place_destination(context, producer, init, nest, number, shapes[number])
         for number, (_, init) in enumerate(nest.carried)
         if init.op is producer
     ]
-    return [*tiles.ops, *(each.op for each in placed if each)]
+    made = [*tiles.ops, *(each.op for each in placed if each)]
+    if any(placed) and not isinstance(producer, Structured):  # MLIR's loops still start from its result
+        context.replay.leaves_copies.add(producer.name)
+    if made and isinstance(producer, Softmax):
+        context.replay.obstacles.insert(0, f"MLIR does not fuse {producer.name}; use decompose_interface first")
+    return made
 
 
 def _fuse_whole(rewriter: Rewriter, tiles: _Tiles, whole: Value, user: Op) -> None:
@@ -148,14 +183,17 @@ def fuse_into(context: Context, producers: Iterable[Op], container: Op) -> tuple
             if isinstance(user.parent, InParallel):
                 context.cannot_export(f"MLIR would copy {producer.name} into the loop's terminator, which is invalid")
             fused.append(_clone_for(rewriter, producer, user))
+        if isinstance(producer, Generic) and isinstance(container, Forall) and _is_used_after(producer, container):
+            context.cannot_export(
+                f"MLIR lets the ops after the loop use the tiles of {producer.name}, which may overlap or leave gaps"
+            )
         if len(fused) == earlier:
             raise TransformError(
                 f"cannot fuse {producer.name} into {_describe(container)}: its result is only an operand of that op, "
                 "and no tile of it can be computed inside.\n  Leave it outside."
             )
         if is_dead(producer):
-            context.replay.leaves_dead.add(producer.name)
-            rewriter.erase(producer)
+            _erase(context, producer)
     return fused, container
 
 
@@ -239,6 +277,10 @@ def _uses_inside(producer: Op, container: Op) -> list[Op]:
 
 def _is_used_by(producer: Op, container: Op) -> bool:
     return any(container.contains(user) for value in producer.results for user in value.users)
+
+
+def _is_used_after(producer: Op, container: Op) -> bool:
+    return any(_comes_after(user, container) for value in producer.results for user in value.users)
 
 
 def _comes_after(user: Op, container: Op) -> bool:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from tiler.dialects.linalg.structured import Structured
 from tiler.dialects.linalg.tiles import is_cut_by_its_ends
 from tiler.dialects.parts import plain_name
-from tiler.ir import Box, Tileable, bounds
+from tiler.dialects.scf.forall import Forall
+from tiler.ir import Box, Dim, Expr, Tileable, Value, bounds
 from tiler.transforms.context import Context
 
 
@@ -37,8 +38,28 @@ def check_indices(context: Context, op: Structured, loops: Sequence[int]) -> Non
             context.cannot_export(f"MLIR does not adjust the linalg.index of loop {name}, so it computes other values")
 
 
-def may_be_empty(tile: Box) -> bool:
-    return not all(bounds.at_most(1, size) for size in tile.sizes)
+def check_padding(context: Context, op: Structured, multiples: Mapping[int, int], padded: Mapping[int, Expr]) -> None:
+    """MLIR rounds each axis up by itself, to the multiple of the last of the padded loops that index it."""
+    sizes = op.loop_sizes()
+    if 0 in sizes:
+        context.cannot_export(f"MLIR fails to pad {op.name} while one of its loops has the length 0")
+    if any(size.value is not None and _is_share_of_a_thread(sizes[loop]) for loop, size in padded.items()):
+        context.cannot_export("MLIR finds no bound for the tile of a thread that may have no work; tile by sizes")
+    last = {Dim(loop): padded.get(loop, size) - 1 for loop, size in enumerate(sizes)}
+    for number, (value, indexing) in enumerate(zip(op.operands, op.indexing_maps)):
+        for axis, expr in enumerate(indexing.results):
+            rounded = [multiple for loop, multiple in multiples.items() if Dim(loop) in expr.leaves()]
+            if rounded and indexing.positions[axis] is None:
+                size = bounds.size_of(value, axis)
+                room = Expr.of(bounds.upper_bound(size) or size).ceildiv(rounded[-1]) * rounded[-1]
+                if max(rounded) > 1 and not bounds.at_most(expr.substitute(last) + 1, room):
+                    context.cannot_export(f"MLIR does not pad {subscripted(op, number)} far enough")
+
+
+def _is_share_of_a_thread(size: Expr) -> bool:
+    """Whether a size depends on the thread of an `scf.forall`, and may be 0."""
+    variables = [leaf for leaf in bounds.resolve(size).leaves() if isinstance(leaf, Value) and leaf.op is None]
+    return any(isinstance(each.block.parent, Forall) for each in variables) and not bounds.at_most(1, size)
 
 
 def subscripted(op: Structured, number: int) -> str:

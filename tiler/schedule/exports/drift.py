@@ -32,7 +32,10 @@ class Drift:
         self.canonicalize_at: set[int] = set()
         self.sweep_at: set[int] = set()  # filled as the script's matches are written
         self.dead_since: dict[int, dict[str, int]] = {}  # by age: names of dead ops, with the age of the latest
+        self.copied: dict[int, set[str]] = {}  # by age: names of the ops that MLIR has more of, whatever it sweeps
         self.last_to_see_shapes = 0
+        self.makers_of_peeled: set[int] = set()  # the steps that built a loop of one tile, which is then peeled
+        copied: set[str] = set()
         blurred = False
         dead: dict[str, int] = {}
         for age, step in enumerate(self.history[start:], start):
@@ -42,19 +45,29 @@ class Drift:
             self.dead_since[age] = {} if age in self.canonicalize_at else dead
             if age in self.canonicalize_at or step.name == "canonicalize":
                 blurred, dead = False, {}
+            self.copied[age] = copied
+            copied = set() if step.name in ("canonicalize", "apply_cse") else copied | notes.leaves_copies
             blurred |= notes.blurs_shapes
             dead = dead | dict.fromkeys(notes.leaves_dead, age + 1)
+            if step.name == "peel":
+                loops = [lineage[age]._ops_by_id[key] for key in step._consumed]
+                self.makers_of_peeled.update(loop.made_by for loop in loops if _runs_at_most_once(loop))
             if step.name not in _BLIND_TO_SHAPES:
                 self.last_to_see_shapes = age
 
     def shapes_matter_after(self, age: int) -> bool:
-        return age < self.last_to_see_shapes
+        """Whether to fit a tile size to its loop. Not if that loop is peeled, since MLIR would find nothing to peel."""
+        return age < self.last_to_see_shapes and age + 1 not in self.makers_of_peeled
 
     def before_matching(self, names: Sequence[str] | None, age: int) -> None:
         """Have the dead ops erased that a match of these names, or of any, would find."""
         for name, since in self.dead_since.get(age, {}).items():
             if (not names or name in names) and not any(map(_is_dead_work, self.lineage[since]._ops_by_id.values())):
                 self.sweep_at.add(since)
+
+    def miscounted(self, names: Sequence[str] | None, age: int) -> list[str]:
+        """Those of the names, or of all, among whose ops a position means another one to MLIR."""
+        return sorted(name for name in self.copied.get(age, ()) if not names or name in names)
 
     def has_lost_a_loop(self, handle: Handle, age: int) -> bool:
         """Whether a handle is to a loop that an added canonicalization removes, or is counted among such loops."""

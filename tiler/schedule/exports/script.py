@@ -42,6 +42,10 @@ if TYPE_CHECKING:
 O = TypeVar("O", bound=Op)  # noqa: E741
 
 _HANDLE_TYPES = {"op": ANY_OP, "value": ANY_VALUE, "param": ANY_PARAM}
+_MISCOUNTED = (
+    "after fusion MLIR has more copies of {} than tiler, so a position among them picks another; "
+    "use the handles that the steps give, or call canonicalize() and apply_cse() first"
+)
 _LOST_LOOP = (
     "MLIR has to canonicalize to see the static shapes, which removes the loops that run once, "
     "and this step counts on them; call canonicalize() before you vectorize"
@@ -251,6 +255,8 @@ class _ScriptWriter(Replay[Value]):
     def pick(self, whole: Value, position: int, length: int, age: int) -> Value:
         if length == 1:
             return whole
+        if isinstance(whole.op, matching.Match) and (names := self.drift.miscounted(whole.op.name_, age)):
+            raise self.refusal(age, _MISCOUNTED.format(names[0]))
         if (whole, age) not in self.splits:
             op = matching.SplitHandle(handle=whole, parts=[whole.type] * length)
             self.splits[whole, age] = self.add(op, age, f"each_{whole.name}")

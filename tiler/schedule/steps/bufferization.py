@@ -53,6 +53,8 @@ def one_shot_bufferize(
             raise TransformError(f"{name} must be one of {', '.join(map(repr, choices))}, not {repr(given)[:40]}")
     if (print_conflicts or dump_alias_sets) and not test_analysis_only:
         raise TransformError("print_conflicts and dump_alias_sets need test_analysis_only=True")
+    if target is None:
+        run.export(target=run.schedule.match("builtin.module")[-1])
     targets = [run.root] if target is None else run.ops(target, (ModuleOp, Func), "a module or a function")  # type: ignore[arg-type]
     if bufferize_function_boundaries and not all(isinstance(op, ModuleOp) for op in targets):
         raise TransformError(

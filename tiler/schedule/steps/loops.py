@@ -105,6 +105,8 @@ def unroll_and_jam(run: Run, target: Target, factor: int, *, unsafe: bool = Fals
             "MLIR jams only loops with fixed inner bounds, and an scf.for only if it has no results "
             "and the factor divides its trip count"
         )
+    if not run.in_script and all(trip_counts(loop)[0] == 1 for loop in loops):  # MLIR's jam leaves such a loop
+        run.export(ops.Unroll)
     return _unroll_each(run, loops, factor, jamming.unroll_and_jam)
 
 

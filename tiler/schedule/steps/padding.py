@@ -18,6 +18,7 @@ from tiler.schedule.plain import plain
 from tiler.schedule.run import Run, Target
 from tiler.schedule.steps.arguments import Order, Sizes, export_alike, loop_list, size_expr, size_list, whole_number
 from tiler.transforms import hoist_pad as hoisting
+from tiler.transforms import mlir_gaps
 from tiler.transforms import pad as padding
 
 _POISON = "#ub.poison"
@@ -67,6 +68,7 @@ def pad(
         if not all(multiples.values()):
             raise TransformError("each of pad_to_multiple_of must be a constant above 0.\n  Use 1 for no rounding.")
         sizes = padding.padded_sizes(op, multiples, bool(use_prescribed_tensor_shapes))
+        mlir_gaps.check_padding(run, op, multiples, sizes)
         neutral = neutral_padding(op, padding.growing(op, sizes))
         values = _values(run, op, padding_values, neutral)
         if not run.in_script:

@@ -135,6 +135,7 @@ def _tile_reductions(
 ) -> Results:
     ops = run.ops(target, Structured, _REDUCING)
     made, spellings = [], []
+    run.replay.needs_shapes = True
     for op in dict.fromkeys(ops):
         sizes = size_list(op, amounts, "thread count" if threads else "tile size")
         cuts = cuts_of(op, [size_expr(run, size, op, ops) for size in sizes], threads)

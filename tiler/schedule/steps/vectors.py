@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tiler.dialects.linalg.structured import Structured
+from tiler.dialects.memref.views import Subview
 from tiler.dialects.scf.sequential import CarryingLoop
 from tiler.dialects.transform import vectors as ops
 from tiler.errors import TransformError, UnsupportedError, count, did_you_mean
@@ -247,6 +248,9 @@ def promote(
             raise TransformError(f"{op.name} has {count(len(numbers), 'operand')}.\n  Promote some of {list(numbers)}.")
         flags = [*use_full_tile_buffers, *[use_full_tiles_by_default] * len(numbers)]
         full = [number for number in numbers if flags[number] and not gpu]
+        if len(found) == 1 and not run.in_script:  # in MLIR, every operand of a tile is a subview
+            views = [number for number in sorted(chosen) if isinstance(op.operands[number].op, Subview)]
+            run.export(operands_to_promote=views if len(views) < len(chosen) else list(operands_to_promote))
         promotion.promote(run, op, chosen & set(numbers), full, storage)
     return {"transformed": found}
 

@@ -75,6 +75,8 @@ def vectorize_children(context: Context, scope: Op, sets: Sequence[str], nd_extr
                 if context.rewriter.is_erased(op) or len(context.rewriter.journal.created) > MAX_STEP_OPS:
                     raise
                 context.note(error.message.partition("\n")[0].rstrip("."))
+                if not isinstance(error, NotVectorizable):
+                    context.cannot_export(f"MLIR vectorizes {op.name} although that changes the results")
     apply_patterns(context, scope, {name: {} for name in sets})
 
 
