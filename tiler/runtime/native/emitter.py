@@ -340,15 +340,17 @@ class Emitter:
         code, element = self.code, value.type.element_type
         itemsize = element.dtype.itemsize
         last_user = self.lifetimes.last_user(value)
-        if last_user and all(isinstance(size, int) and size >= 0 for size in sizes):
-            size = math.prod(sizes) * itemsize  # type: ignore[arg-type]
-            if self.frame_bytes + size + 64 <= FRAME_BYTES:
-                self.frame_bytes += size + 64
-                cell = code.cell(f"[{size} x i8]", ", align 64")
-                with code.at(code.prologue):  # LLVM may drop a bounds check on what is loaded from an unset frame
-                    code.do(f"call void @llvm.memset.p0.i64({cell}, i8 0, i64 {size}, i1 false)")
-                return whole_buffer(code, value, NULL, cell, sizes)
-        self.require(code.all(code.compare(size, "sge", 0) for size in sizes), "an array cannot have the shape ", sizes)
+        claims = bounds.sizes_of(value)
+        signs = [self.at_most(0, size, (0, claim)) for size, claim in zip(sizes, claims)]
+        self.require(code.all(signs), "an array cannot have the shape ", sizes)
+        most = [size if isinstance(size, int) else bounds.upper_bound(claim) for size, claim in zip(sizes, claims)]
+        room = itemsize * math.prod(FRAME_BYTES if size is None else max(size, 1) for size in most)
+        if last_user and self.frame_bytes + room + 64 <= FRAME_BYTES:
+            self.frame_bytes += room + 64
+            cell = code.cell(f"[{room} x i8]", ", align 64")
+            with code.at(code.prologue):  # LLVM may drop a bounds check on what is loaded from an unset frame
+                code.do(f"call void @llvm.memset.p0.i64({cell}, i8 0, i64 {room}, i1 false)")
+            return whole_buffer(code, value, NULL, cell, sizes)
         total: Int = itemsize
         for each in sizes:
             total = self.capped_product(total, each, 2 * MAX_BYTES)

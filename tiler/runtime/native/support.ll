@@ -139,6 +139,7 @@ ask:
   %none = icmp eq ptr %raw, null
   br i1 %none, label %refuse, label %link
 link:
+  call void @prefer_huge_pages(ptr %raw, i64 %padded)
   %past = getelementptr i8, ptr %raw, i64 88
   %data = call ptr @llvm.ptrmask.p0.i64(ptr %past, i64 -64)
   %newest.at = getelementptr %thread, ptr %thread, i32 0, i32 2

@@ -57,7 +57,7 @@ def reallocate(e: Emitter, op: allocation.Realloc) -> Buffer:
 
 @lowers(bufferization.Clone)
 def clone(e: Emitter, op: bufferization.Clone) -> Buffer:
-    new = e.allocate(op.output, e[op.source].sizes)
+    new = e.allocate(op.output, retyped(e, e[op.source], op.source, op.output).sizes)
     moving.copy(e, e[op.source], new)
     return new
 
