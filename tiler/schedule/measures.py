@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tiler.errors import RunError
 from tiler.ir import INDEX, ShapedType, SizeOf
 from tiler.ir.expr import Atom
 from tiler.limits import MAX_SIMULATED_ACCESSES
 from tiler.runtime.arguments import find_function
 from tiler.runtime.cache.geometry import Cache, as_levels, whole_number
 from tiler.schedule.declare import method
-from tiler.schedule.inputs import POSITIVE, Inputs, example
+from tiler.schedule.inputs import POSITIVE, Inputs, example, examples
 
 if TYPE_CHECKING:
     from tiler.runtime.cache.results import Simulation
@@ -52,12 +53,15 @@ def simulate(
     """
     from tiler.runtime.cache.results import summarize
 
-    inputs = example(self, function)
-    simulator = _simulator(self, inputs, cache, place, pad, limit, detailed=False)
-    notes = _notes(inputs)
-    if simulator.tracer.integers.taped:
-        notes.append("Some accesses depend on data, so these figures are for the example's. with_inputs sets it.")
-    return summarize(simulator, notes)
+    failures = []
+    for inputs in examples(self, function):
+        try:
+            return summarize(_simulator(self, inputs, cache, place, pad, limit, detailed=False), _notes(inputs))
+        except RunError as error:
+            if not (inputs.chosen and error.location):  # else an op failed, perhaps only on the sizes that were guessed
+                raise
+            failures.append(error)
+    raise failures[0]
 
 
 @method

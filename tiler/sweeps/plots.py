@@ -162,10 +162,11 @@ def _heat_map(
     bar = axes.figure.colorbar(mesh, aspect=30)
     bar.set_ticks(scale.inverse(np.linspace(0, 1, 5)).tolist() if low < high else [low])
     bar.minorticks_off()
-    bar.formatter = ticker.FuncFormatter(short)
+    digits = short if high - low > abs(high) / 10 or high < 1000 else lambda value, _=None: spell(value)
+    bar.formatter = ticker.FuncFormatter(digits)
     for (row, column), point in cells.items() if is_labelled else ():
         if (row, column) in values:
-            text, color = short(values[row, column]), _ON_LIGHT if scale(values[row, column]) > 0.55 else _ON_DARK
+            text, color = digits(values[row, column]), _ON_LIGHT if scale(values[row, column]) > 0.55 else _ON_DARK
         else:
             text, color = "refused" if point.reason is not None else "no value", style.MUTED
         axes.text(column, row, text, color=color, ha="center", va="center", size=8 if len(columns) < 10 else 7)

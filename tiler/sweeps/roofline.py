@@ -38,13 +38,14 @@ def draw(sweep: Sweep, peak: float | None, bandwidth: float | None) -> Plot:
         axes.plot(intensities, speeds, "o", color=style.BLUE, markersize=5)
         axes.plot(x, y, "o", markersize=12, fillstyle="none", color=style.INK)
         axes.set_xlabel("operations per byte " + ("fetched by the simulated cache" if fastest._traffic else "touched"))
-        share = y / min(peak, x * bandwidth)
-        axes.set_title(style.clip(f"roofline: most is {short(y)} GFLOP/s, {share:.0%} of its roof, at {fastest.label}"))
+        share = y / peak
+        axes.set_title(style.clip(f"roofline: most is {short(y)} GFLOP/s, {share:.0%} of the peak, at {fastest.label}"))
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter(short)
             axis.set_minor_formatter(ticker.NullFormatter())
         axes.grid()
-        axes.legend(loc="best")
+        above = any(speed > intensity * bandwidth for _, intensity, speed in places)
+        axes.legend(loc="best", title="Above the slope, data comes from a cache." if above else None)
     return Plot(sweep, axes, places, cells=False)
 
 

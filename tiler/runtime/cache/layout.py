@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -110,4 +111,6 @@ def _round_up(address: int, multiple: int) -> int:
 def _name(value: Value) -> str:
     if isinstance(value.op, GetGlobal):
         return value.op.symbol
-    return (value.name or "").removesuffix("_empty") or ("temporary" if value.op else f"arg{value.index}")
+    if value.op is None:
+        return value.name or f"arg{value.index}"
+    return re.sub("(?<=.)_(empty|init)(_tile)?$", "", value.name or "temporary")

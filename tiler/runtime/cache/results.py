@@ -98,6 +98,8 @@ def summarize(simulator: Simulator, notes: Sequence[str]) -> Simulation:
         by_operand = _grouped([array.name for array in simulator.layout.arrays], arrays, table)
         levels.append(Level(*table.sum(axis=0).tolist(), cache, by_operand, _grouped(ops, ops, table)))  # type: ignore[call-arg]
         accesses = misses.sum(axis=1)
+    if simulator.tracer.integers.taped:
+        notes = [*notes, "Some accesses depend on data, so these figures are for the example's. with_inputs sets it."]
     addresses = {array.name: array.address for array in simulator.layout.arrays}
     extras: dict[str, Any] = {
         "levels": tuple(levels),

@@ -12,6 +12,8 @@ from tiler.analysis.buffers import root_buffer
 from tiler.analysis.iterations import landmarks
 from tiler.dialects.memref.allocation import Allocation
 from tiler.dialects.scf.conditional_loop import While
+from tiler.dialects.tensor.shapes import Empty
+from tiler.dialects.tensor.slices import ExtractSlice
 from tiler.ir import Block, Expr, Loop, Op
 from tiler.runtime.cache.geometry import Cache
 from tiler.runtime.costs.footprints import Footprints
@@ -157,6 +159,11 @@ class Costs(Report):
             parts.append(Table(heading[:width], [row[:width] for row in rows], words=2))
         if len(looped) > len(shown):
             parts.append(f"{len(looped) - len(shown):,} lighter nests are not shown; see .nests.")
+        if any(map(_is_only_sliced, self._program.original.find(Empty))):
+            parts.append(
+                "A temporary is allocated whole, but used tile by tile. "
+                'apply_patterns(patterns=["tensor.fold_tensor_empty"]) shrinks it to one tile.'
+            )
         if self._depends_on_data:
             parts.append("Some loops depend on data. Each is counted as if its unknown bound were 1.")
         return [*parts, *self._notes]
@@ -206,6 +213,11 @@ class Costs(Report):
         threads = math.prod(len(counter.iterations(variable, start)) for variable in variables)
         busiest = max((work(loop, point) for point in counter.points(variables, landmarks, start)), default=0)
         return threads, min(work(loop, start) / (threads * busiest), 1.0) if busiest else 1.0
+
+
+def _is_only_sliced(op: Empty) -> bool:
+    users = op.result.users
+    return bool(users) and all(isinstance(user, ExtractSlice) and user.block is not op.block for user in users)
 
 
 def _weight(nest: Nest) -> tuple[int, int]:
