@@ -107,3 +107,10 @@ def test_scheduling_by_hand_shows_python_that_rebuilds_the_ir(lab, pane):
     bench.get_by_label("order").press("Enter")
     timeline.get_by_label("Compare with branch 1").click()
     expect(pane("diff")).to_contain_text("The other branch")
+
+
+def test_measuring_puts_times_on_the_timeline(pane):
+    timeline = pane("timeline")
+    timeline.get_by_text("Measure time").click()
+    expect(timeline.get_by_text(re.compile(r"time: .* ms"))).to_have_count(2)
+    expect(timeline.get_by_alt_text(re.compile("roofline"))).to_be_visible()

@@ -9,7 +9,7 @@ from typing import Any
 import graphviz
 import ipywidgets
 
-from tiler import Cache, Handle, Module, Schedule, TilerError
+from tiler import Cache, Handle, Schedule, TilerError
 from tiler.ir import Loop, Op, Tileable
 from tiler.schedule.exports.python import python_steps
 from tiler.views import captions
@@ -21,12 +21,12 @@ from tiler_widgets.explorer import offers
 from tiler_widgets.explorer.branches import Branches, descends
 from tiler_widgets.explorer.memory import Memory
 from tiler_widgets.explorer.parts import Listing, Timeline, Workbench
+from tiler_widgets.explorer.timing import Timings
 from tiler_widgets.views import Diff, LoopNest, Tiles
 
 _MAX_MENU = 200
 _MAX_CHANGES = 4
 _COSTED_REACH = 6  # in a long history, only the steps this near to the one on show get their costs
-_TIME = "time"
 _SMALL_CACHE = Cache(size=2048, line=32, ways=4)
 
 
@@ -55,7 +55,7 @@ class Explorer(Pictured, ipywidgets.VBox):
         )
         self._memory = Memory(self._cache)
         self._tiles._on_draw = self._memory.show
-        self._times: dict[Module, Figure] = {}
+        self._timings = Timings()
         self._selected: Op | None = None
         pictures = ipywidgets.HBox([self._loop_nest, self._tiles]).add_class("tiler-row")
         super().__init__([self._timeline, self._workbench, pictures, self._memory, self._listing, self._diff])
@@ -196,15 +196,14 @@ class Explorer(Pictured, ipywidgets.VBox):
     def _changes(self, schedule: Schedule, parent: Schedule | None) -> list[str]:
         """Time and misses where they are known, then the other costs that the step changed."""
         old, new = (self._figures(each) if each else {} for each in (parent, schedule))
-        shown = [label for label in new if label in (_TIME, MISSES) or factor(old.get(label), new[label])]
+        shown = [label for label in new if label in ("time", "GFLOP/s", MISSES) or factor(old.get(label), new[label])]
         return [
             f"{label}: {new[label].text} {factor(old.get(label), new[label])}".strip() for label in shown[:_MAX_CHANGES]
         ]
 
     def _figures(self, schedule: Schedule) -> dict[str, Figure]:
-        time = self._times.get(schedule.module)
         totals = {} if self._diff._is_large else costs_of(schedule, self._function, self._cache).totals
-        return {_TIME: time, **totals} if time else totals
+        return self._timings.figures.get(schedule.module, {}) | totals
 
     @property
     def _function(self) -> str | None:
@@ -216,9 +215,8 @@ class Explorer(Pictured, ipywidgets.VBox):
         self._timeline._status = "Compiling and timing…"
         try:
             for schedule in dict.fromkeys([self._branches.baseline, self.schedule]):
-                result = schedule.benchmark(function=self._function)
-                text = f"{result.median * 1e3:,.3g} ms, {result.gflops:,.1f} GFLOP/s"
-                self._times[schedule.module] = Figure(result.median, text)
+                self._timings.measure(schedule, self._function)
+            self._timeline._roofline = self._timings.roofline()
         finally:
             self._timeline._status = ""
             self._show_timeline()

@@ -12,6 +12,7 @@ class Timeline(anywidget.AnyWidget):
     _esm = script("timeline.js")
     _branches = synced(traitlets.List())
     _maker = synced(traitlets.Unicode())  # the key of the step that made the selected op
+    _roofline = synced(traitlets.Unicode())
     _status = synced(traitlets.Unicode())
 
 

@@ -7,6 +7,10 @@ function render({ model, el }) {
   const rows = make("div");
   const tools = make("span", { className: "tiler-tools" }, measure);
   el.append(make("div", { className: "tiler-bar" }, make("strong", {}, "Steps"), status, tools), rows);
+  const plot = make("div");
+  const roofline = make("details", { className: "tiler-roofline", open: true }, make("summary", {}, "Roofline"), plot);
+  el.append(roofline);
+  watch(model, ["_roofline"], () => (roofline.hidden = !(plot.innerHTML = model.get("_roofline"))));
 
   function stepButton(branch, step, age) {
     const chip = button("", step.summary, () => model.send({ show: [branch, age] }));
