@@ -89,6 +89,7 @@ class State:
     kept_axes: Mapping[Op, Sequence[int]]  # of each slice
     staying: Set[Value]  # the loop-carried tensors that stay in one buffer
     buffers: dict[Value, Value] = field(default_factory=dict)
+    tensor_types: dict[Value, Type] = field(default_factory=dict)  # of the values that have become buffers themselves
     copies: list[Copy] = field(default_factory=list)
     obsolete: list[Op] = field(default_factory=list)
     globals: dict[tuple[Op, Attribute], str] = field(default_factory=dict)
@@ -146,7 +147,8 @@ class State:
     def as_tensor(self, rewriter: Rewriter, buffer: Value, tensor: Value) -> Value:
         if tensor not in self.plan.places:
             return tensor
-        return rewriter.value(ToTensor(source=buffer, restrict=True, output=tensor.type), tensor.name)
+        type_ = self.tensor_types.get(tensor, tensor.type)
+        return rewriter.value(ToTensor(source=buffer, restrict=True, output=type_), tensor.name)
 
     def adopt_tensor(self, rewriter: Rewriter, tensor: Value) -> None:
         if tensor in self.plan.places:
@@ -181,7 +183,7 @@ class State:
     def report(self, op: Op, value: Value, reason: str) -> None:
         loops = [name for loop in reversed(list(op.ancestors())) for name in _loop_names(loop)]
         self.copies.append(
-            Copy(str(value), str(TensorType(value.shape, value.type.element_type)), op.name, reason, tuple(loops))
+            Copy(str(value), str(self.tensor_types.get(value, value.type)), op.name, reason, tuple(loops))
         )
 
     def allocate(self, rewriter: Rewriter, type_: MemRefType, sizes: Iterable[Like], name: str | None = None) -> Value:
@@ -269,6 +271,7 @@ class State:
 
     def retype(self, value: Value, type_: MemRefType | None = None) -> None:
         """Make a result or a block argument a buffer itself."""
+        self.tensor_types[value] = value.type
         value.type = type_ or buffer_type(value.type)
         self.buffers[value] = value
 

@@ -1,0 +1,83 @@
+"""The recipes are right at any size and for any host, and `benchmark` reports what it should."""
+
+import numpy as np
+import pytest
+
+import tiler
+from support import random_arguments
+from tiler import kernels, recipes
+from tiler.runtime import host, peaks
+
+
+def blurred(image):
+    rows = (image[:, :-2] + image[:, 1:-1] + image[:, 2:]) / 3
+    return (rows[:-2] + rows[1:-1] + rows[2:]) / 3
+
+
+PEERS = {
+    "matmul": lambda a, b, c: a @ b + c,
+    "matmul_bias_relu": lambda a, b, c: np.maximum(a @ b + c, 0),
+    "blur": blurred,
+}
+
+
+def assert_right(name, sizes, *shapes, dtype="f32"):
+    s = getattr(recipes, name)(tiler.Schedule(getattr(kernels, name)(*sizes, dtype)))
+    arguments = random_arguments(s, *shapes)
+    np.testing.assert_allclose(tiler.compile(s, threads=2)(*arguments), PEERS[name](*arguments), atol=1e-5)
+    return s
+
+
+@pytest.mark.parametrize("name", ["matmul", "matmul_bias_relu"])
+@pytest.mark.parametrize("sizes", [(1, 1, 1), (13, 1103, 1031), (5, 0, 3), (4, 3, 0)])
+def test_matmuls(name, sizes):
+    assert_right(name, sizes)
+
+
+def test_other_types_and_dynamic_sizes():
+    assert_right("matmul", (None,) * 3, (7, 601), (601, 37), (7, 37), dtype="i32")
+    assert_right("matmul_bias_relu", (None,) * 3, (7, 9), (9, 37), (37,), dtype="f64")
+    assert_right("blur", (None, None), (41, 70))
+
+
+@pytest.mark.parametrize("sizes", [(1, 1), (67, 4201)])
+def test_blur(sizes):
+    assert_right("blur", sizes)
+
+
+@pytest.mark.parametrize(("vector_bytes", "tile"), [(64, "vector<6x64xf32>"), (16, "vector<6x16xf32>")])
+def test_the_register_tile_follows_the_host(monkeypatch, vector_bytes, tile):
+    monkeypatch.setattr(host, "vector_bytes", lambda: vector_bytes)
+    monkeypatch.setattr(host, "vector_registers", lambda: 32)
+    assert tile in assert_right("matmul", (31, 130, 20)).to_mlir()
+
+
+def test_what_a_recipe_cannot_take():
+    with pytest.raises(tiler.TransformError, match="takes a Schedule"):
+        recipes.matmul(kernels.matmul(4, 4, 4))
+    with pytest.raises(tiler.TransformError, match="work on tensors"):
+        recipes.blur(tiler.Schedule(kernels.blur(4, 4, buffers=True)))
+
+
+def test_benchmark_reports_the_operations_of_the_origin():
+    s = recipes.matmul(tiler.Schedule(kernels.matmul(None, None, None))).with_inputs((7, 5), (5, 3), (7, 3))
+    calls = []
+    result = s.benchmark(repeats=4, numpy=lambda *arrays: calls.append(len(arrays)))
+    assert result.operations == 2 * 7 * 5 * 3 and len(result.times) == len(result.numpy_times) == 4
+    assert set(calls) == {3} and result.gflops == result.operations / np.median(result.times) / 1e9
+    assert "A 7×5" in repr(result) and "NumPy" in result._repr_html_()
+
+
+def test_benchmark_checks_the_values():
+    s = tiler.Schedule(kernels.matmul(6, 6, 6)).tile_to_for("linalg.matmul", {"k": 4})
+    with pytest.raises(tiler.TransformError, match="is wrong: the result differs"):
+        s.pad(s.tiled, padding_values=1, unsafe=True).benchmark(repeats=1)
+    in_loops = tiler.Schedule(tiler.parse(s.to_mlir())).benchmark(repeats=1)
+    assert in_loops.numpy_median is None and "pass numpy=" in repr(in_loops)
+    with pytest.raises(tiler.RunError, match="repeats"):
+        s.benchmark(repeats=0)
+
+
+def test_the_host_is_described():
+    assert list(host.cache_sizes()) == sorted(host.cache_sizes())
+    assert peaks.peak_gflops() > 0 and peaks.peak_bandwidth() > 0
