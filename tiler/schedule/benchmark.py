@@ -16,7 +16,6 @@ from tiler.analysis.buffers import is_buffer
 from tiler.errors import RunError
 from tiler.runtime.arguments import find_function
 from tiler.schedule.check import TOLERANCES, CheckError, Outputs, blame, difference, named_outputs
-from tiler.schedule.declare import method
 from tiler.schedule.inputs import Inputs, example
 from tiler.schedule.measures import costs
 
@@ -89,7 +88,6 @@ class Benchmark:
         return f"<p>{html.escape(self._title)}</p><table>{table}</table><p>{html.escape(self._verdict)}</p>"
 
 
-@method
 def benchmark(
     self: Schedule,
     threads: int = 1,

@@ -14,7 +14,6 @@ from tiler.errors import RunError, TransformError
 from tiler.ir import Module
 from tiler.runtime.arguments import find_function, functions_of
 from tiler.runtime.interpreter import interpret
-from tiler.schedule.declare import method
 from tiler.schedule.inputs import MIXED, NEGATIVE, POSITIVE, Inputs, Signs, examples
 
 if TYPE_CHECKING:
@@ -36,7 +35,6 @@ class CheckReport:
         return "\n".join(self._lines)
 
 
-@method
 def check(self: Schedule, function: str | None = None) -> CheckReport:
     """Run this schedule and its origin on the same inputs; raise on a differing value, a slice out of bounds or a race.
 
@@ -127,7 +125,10 @@ def difference(got: np.ndarray | None, expected: np.ndarray, tolerance: float) -
         return None
     at = tuple(int(index) for index in np.argwhere(~same)[0])
     beyond = f" by more than {tolerance:g} of the largest" if tolerance else ""
-    return f"differs{beyond} in {(~same).sum()} of {same.size} elements: at {list(at)} it is {got[at]!s}, not {expected[at]!s}"
+    return (
+        f"differs{beyond} in {(~same).sum()} of {same.size} elements: "
+        f"at {list(at)} it is {got[at]!s}, not {expected[at]!s}"
+    )
 
 
 def blame(schedule: Schedule) -> str:

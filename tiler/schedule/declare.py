@@ -3,7 +3,7 @@
     @step(TileUsingFor)
     def tile_to_for(run: Run, target: Target, tile_sizes: Sizes, *, unsafe: bool = False) -> Results: ...
 
-This is the `Schedule` method, with this signature and docstring. It is also what a script's `tile_using_for` runs:
+Listed in `Schedule`, this is its method, signature and docstring. It is also what a script's `tile_using_for` runs:
 the op's fields arrive as the parameters of the same names, with handles for operands. The other way round, the
 arguments become the fields of the exported op, unless the function says otherwise through `Run.export`.
 
@@ -17,7 +17,7 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 
 import numpy as np
 
@@ -32,12 +32,10 @@ if TYPE_CHECKING:
     from tiler.schedule.schedule import Schedule
 
 P = ParamSpec("P")
-F = TypeVar("F", bound=Callable[..., Any])
 Results = Mapping[str, Any] | None
 
 DECLARATIONS: dict[str, Declaration] = {}  # by the name of the method
 BY_OP: dict[type[Op], Declaration] = {}
-METHODS: dict[str, Callable[..., Any]] = {}
 
 
 @dataclass(frozen=True)
@@ -110,12 +108,6 @@ def query(
     return lambda function: _declare(Declaration(function, op_class, changes=False))
 
 
-def method(function: F) -> F:
-    """Make a plain function of a schedule a `Schedule` method."""
-    METHODS[function.__name__] = function
-    return function
-
-
 def parameter_of(field: str) -> str:
     """A field ends in an underscore where `Op` has a use of its own for the parameter's name."""
     return field.removesuffix("_")
@@ -134,7 +126,7 @@ def _declare(declaration: Declaration) -> Any:
     DECLARATIONS[declaration.name] = declaration
     if declaration.op_class is not None:
         BY_OP.setdefault(declaration.op_class, declaration)
-    return method(call_method)
+    return call_method
 
 
 def _frozen(value: Any) -> Any:

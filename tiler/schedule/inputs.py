@@ -16,7 +16,6 @@ from tiler.ir.expr import Atom
 from tiler.ir.types import compatible
 from tiler.limits import MAX_RUN_ELEMENTS
 from tiler.runtime.arguments import convert, find_function
-from tiler.schedule.declare import method
 
 if TYPE_CHECKING:
     from tiler.schedule.schedule import Schedule
@@ -65,7 +64,6 @@ class Inputs:
         return ", ".join(parts)
 
 
-@method
 def with_inputs(self: Schedule, *arrays_or_shapes: Any, function: str | None = None) -> Schedule:
     """The same schedule with example arguments, which the views, `check`, `simulate` and `benchmark` then use.
 

@@ -14,7 +14,6 @@ from tiler.ir.expr import Atom
 from tiler.limits import MAX_SIMULATED_ACCESSES
 from tiler.runtime.arguments import find_function
 from tiler.runtime.cache.geometry import Cache, as_levels, whole_number
-from tiler.schedule.declare import method
 from tiler.schedule.inputs import POSITIVE, Inputs, example, examples
 
 if TYPE_CHECKING:
@@ -27,7 +26,6 @@ if TYPE_CHECKING:
 Caches = Cache | Sequence[Cache]
 
 
-@method
 def simulate(
     self: Schedule,
     cache: Caches,
@@ -64,7 +62,6 @@ def simulate(
     raise failures[0]
 
 
-@method
 def costs(self: Schedule, caches: Caches | None = None, *, function: str | None = None) -> Costs:
     """What the schedule costs, worked out from its loops. Nothing runs, so the arrays may have any size.
 

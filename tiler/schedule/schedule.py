@@ -8,7 +8,32 @@ from typing import TYPE_CHECKING, Any
 
 from tiler.errors import TilerError, did_you_mean
 from tiler.ir import Module, Op, root_of
+from tiler.schedule.benchmark import benchmark
+from tiler.schedule.check import check
+from tiler.schedule.exports.files import save
+from tiler.schedule.exports.payload import to_mlir
+from tiler.schedule.exports.python import to_python
+from tiler.schedule.exports.script import to_script
+from tiler.schedule.inputs import with_inputs
+from tiler.schedule.measures import costs, simulate
 from tiler.schedule.records import Step
+from tiler.schedule.script import apply_script
+from tiler.schedule.steps import (
+    bufferization,
+    cleanup,
+    fusion,
+    loops,
+    matching,
+    navigation,
+    packing,
+    padding,
+    parameters,
+    reductions,
+    splitting,
+    structured,
+    tiling,
+    vectors,
+)
 
 if TYPE_CHECKING:
     from tiler.schedule.inputs import Inputs
@@ -25,6 +50,86 @@ class Schedule:
     >>> len(s2.history)
     2
     """
+
+    match = matching.match
+    select = matching.select
+    merge_handles = matching.merge_handles
+
+    get_parent_op = navigation.get_parent_op
+    get_producer_of_operand = navigation.get_producer_of_operand
+    get_consumers_of_result = navigation.get_consumers_of_result
+    get_operand = navigation.get_operand
+    get_result = navigation.get_result
+    get_defining_op = navigation.get_defining_op
+    get_type = navigation.get_type
+
+    param_constant = parameters.param_constant
+    num_associations = parameters.num_associations
+    annotate = parameters.annotate
+
+    tile_to_for = tiling.tile_to_for
+    tile_to_forall = tiling.tile_to_forall
+    tile = tiling.tile
+
+    generalize = structured.generalize
+    interchange = structured.interchange
+    convert_to_loops = structured.convert_to_loops
+
+    split = splitting.split
+    multitile_sizes = splitting.multitile_sizes
+    continuous_tile_sizes = splitting.continuous_tile_sizes
+    scalarize = splitting.scalarize
+
+    fuse = fusion.fuse
+    fuse_into_containing_op = fusion.fuse_into_containing_op
+
+    split_reduction = reductions.split_reduction
+    tile_reduction_using_for = reductions.tile_reduction_using_for
+    tile_reduction_using_forall = reductions.tile_reduction_using_forall
+
+    pad = padding.pad
+    hoist_pad = padding.hoist_pad
+
+    pack = packing.pack
+    lower_pack = packing.lower_pack
+    lower_unpack = packing.lower_unpack
+    decompose_interface = packing.decompose_interface
+
+    peel = loops.peel
+    unroll = loops.unroll
+    unroll_and_jam = loops.unroll_and_jam
+    coalesce = loops.coalesce
+    forall_to_for = loops.forall_to_for
+    forall_to_parallel = loops.forall_to_parallel
+    parallel_for_to_nested_fors = loops.parallel_for_to_nested_fors
+    promote_if_one_iteration = loops.promote_if_one_iteration
+    fuse_sibling = loops.fuse_sibling
+
+    vectorize = vectors.vectorize
+    vectorize_children_and_apply_patterns = vectors.vectorize_children_and_apply_patterns
+    hoist_redundant_vector_transfers = vectors.hoist_redundant_vector_transfers
+    hoist_loop_invariant_subsets = vectors.hoist_loop_invariant_subsets
+    promote = vectors.promote
+
+    one_shot_bufferize = bufferization.one_shot_bufferize
+    empty_tensor_to_alloc_tensor = bufferization.empty_tensor_to_alloc_tensor
+
+    apply_patterns = cleanup.apply_patterns
+    canonicalize = cleanup.canonicalize
+    apply_cse = cleanup.apply_cse
+    apply_dce = cleanup.apply_dce
+    apply_licm = cleanup.apply_licm
+
+    benchmark = benchmark
+    check = check
+    save = save
+    to_mlir = to_mlir
+    to_python = to_python
+    to_script = to_script
+    with_inputs = with_inputs
+    simulate = simulate
+    costs = costs
+    apply_script = apply_script
 
     def __init__(self, module: Module) -> None:
         if not isinstance(module, Module):

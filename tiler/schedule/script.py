@@ -17,7 +17,7 @@ from tiler.errors import TilerWarning, TransformError, UnsupportedError, count, 
 from tiler.ir import Block, IntegerAttr, Module, Op, Type, UnknownOp, Value, root_of
 from tiler.ir.fields import AttributeField, OperandField, RegionField, ResultField
 from tiler.limits import MAX_NESTING, MAX_SCRIPT_HISTORY_OPS, MAX_SCRIPT_OPS, MAX_SCRIPT_STEPS, MAX_STEP_OPS
-from tiler.schedule.declare import BY_OP, Declaration, method, parameter_of
+from tiler.schedule.declare import BY_OP, Declaration, parameter_of
 from tiler.schedule.records import Call, Handle, label_of
 from tiler.schedule.run import Run
 from tiler.syntax import print_op
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 _Scope = dict[Value, Handle | Op]  # a handle, or the op that consumed it
 
 
-@method
 def apply_script(self: Schedule, text: str | Module | None = None, *, unsafe: bool = False) -> Schedule:
     """Run a transform script: `text`, or by default the one in the module. Each of its steps lands in `history`.
 

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tiler.errors import TilerError, did_you_mean
-from tiler.schedule.declare import method
 from tiler.schedule.exports.payload import to_mlir
 from tiler.schedule.exports.python import to_python
 from tiler.schedule.exports.runnable import to_runnable
@@ -28,7 +27,6 @@ EXPORTS: dict[str, Callable[[Schedule, Path], str]] = {
 _BY_SUFFIX = {".mlir": "mlir", ".py": "python"}
 
 
-@method
 def save(self: Schedule, path: str | os.PathLike[str], what: str | None = None) -> None:
     """Write an export to a file. If that fails, a file that was there stays whole.
 

@@ -10,7 +10,6 @@ from tiler.dialects.linalg.structured import Structured
 from tiler.dialects.transform.structure import HOLDS_SEQUENCES, is_script
 from tiler.ir import Module, Op, Rewriter
 from tiler.ir.module import copy_root, root_of, with_root
-from tiler.schedule.declare import method
 from tiler.transforms.context import Context
 from tiler.transforms.lower_tiled_loop import lower_tiled_loops
 
@@ -18,7 +17,6 @@ if TYPE_CHECKING:
     from tiler.schedule.schedule import Schedule
 
 
-@method
 def to_mlir(self: Schedule) -> str:
     """The program as text that MLIR 22 reads, without any transform script.
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from tiler.errors import TilerError, TransformError
 from tiler.ir import Attribute, Module
-from tiler.schedule.declare import DECLARATIONS, method
+from tiler.schedule.declare import DECLARATIONS
 from tiler.schedule.exports.payload import portable
 from tiler.schedule.exports.replay import Replay, as_tuple
 from tiler.schedule.exports.script import script_since
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 _LONGEST_QUERY = 300  # characters; queries nest, so their text could double at every step
 
 
-@method
 def to_python(self: Schedule) -> str:
     """A program that needs only tiler, and rebuilds this schedule as its variable `schedule`.
 

@@ -27,7 +27,7 @@ from tiler.ir import (
     root_of,
 )
 from tiler.ir.fields import AttributeField, MixedField, OperandField, RegionField, ResultField
-from tiler.schedule.declare import DECLARATIONS, method, parameter_of
+from tiler.schedule.declare import DECLARATIONS, parameter_of
 from tiler.schedule.exports.drift import Drift
 from tiler.schedule.exports.payload import mlir_payload
 from tiler.schedule.exports.replay import Replay, as_tuple
@@ -52,7 +52,6 @@ _LOST_LOOP = (
 )
 
 
-@method
 def to_script(self: Schedule, payload: bool = False) -> str:
     """The steps as a transform script, for `apply_script` or `mlir-opt --transform-interpreter`.
 
