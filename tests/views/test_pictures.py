@@ -64,6 +64,11 @@ def test_tiles_marks_one_iteration_and_its_owner():
         assert expected in text
 
 
+def test_an_idle_thread_marks_nothing():
+    text = words(draw_tiles(matmul(9, 12, 12).tile_to_forall("linalg.matmul", num_threads={"i": 4}), 3))
+    assert "this tile is empty" in text and "reads" not in text
+
+
 def test_a_picture_does_not_grow_with_the_tensors():
     small, large = (to_svg(draw_tiles(two_steps(matmul(n, n, n)), 77)) for n in (256, 2**20))
     assert large.count("<") < 2 * small.count("<") < 4000

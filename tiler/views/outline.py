@@ -139,7 +139,7 @@ class Outline:
         shape = span(scene.shape(op.loop_sizes()), size=13, bold=True)
         rows = [self._titled(op, name), _grid([[shape, span(captions.loops_of(op), MUTED, 10)]])]
         operands = [
-            [span(f"{verb:8}", MUTED, 10, CODE) + span(operand, size=10, face=CODE), span(size, MUTED, 10)]
+            [span(f"{verb:8}", MUTED, 10, CODE) + span(operand, size=10, face=CODE), span(size, MUTED, 10, CODE)]
             for verb, operand, size in (captions.operand_lines(scene, op) if self.marks is None else ())
         ]
         rows += [_grid(operands)] if operands else []
@@ -159,7 +159,7 @@ class Outline:
             aside = "unknown op" if isinstance(op, UnknownOp) else captions.statement_shape(self.scene, inner or op)
             color = MUTED if self.details and captions.is_plumbing(self.scene, op) else style.INK
             code = span(f"{mark[:2]}{text}", _MARKED[mark].line if mark else color, 10, CODE)
-            aside = span(f"  {aside}{', masked' * bool(inner)}", MUTED, 10) if aside else ""
+            aside = span(f"  {aside}{', masked' * bool(inner)}", MUTED, 10, CODE) if aside else ""
             cell = f'<td align="left" bgcolor="{fill}"{_identity(self.scene, op)}>{code}</td>'
             lines.append(f'<tr>{cell}<td align="right">{aside}</td></tr>')
         self.left -= len(lines) // 3

@@ -55,6 +55,7 @@ class Tour:
         body = self.function.body if self.function else None
         self.walk = Walk(body or scene.root.blocks[0], scene.evaluator, scene.tiles_of)
         self.tiling = functools.cache(lambda tile: Tiling(tile, scene.evaluator))
+        self._loop_sizes = functools.cache(lambda op: resolved(op.loop_sizes() if isinstance(op, Tileable) else ()))
         self._tiles: dict[Value, list[OperandTile]] = {}
         for stop in self.walk.stops:
             for tile in self.tiles_at(stop):
@@ -77,6 +78,12 @@ class Tour:
 
     def tiles_at(self, stop: Stop) -> list[OperandTile]:
         return [tile for op in stop.ops for tile in self.scene.tiles_of(op)]
+
+    def working(self, stop: Stop, point: Point) -> list[Op]:
+        """The ops that do anything at this point: they are reached, and their tile is not empty."""
+        evaluator = self.scene.evaluator
+        reached = [op for op in stop.ops if evaluator.reaches(op, point)]
+        return [op for op in reached if all(evaluator.value(size, point) > 0 for size in self._loop_sizes(op))]
 
     def stop_of(self, op: Op) -> Stop | None:
         """The first stop that is or lies inside `op`."""
@@ -105,8 +112,7 @@ class Tour:
 
     def rows(self, stop: Stop | None, point: Point) -> list[list[Panel]]:
         """The arrays whole, then the insides of their current tiles."""
-        evaluator = self.scene.evaluator
-        running = [tile for tile in self.tiles_at(stop) if evaluator.reaches(tile.op, point)] if stop else []
+        running = [tile for op in self.working(stop, point) for tile in self.scene.tiles_of(op)] if stop else []
         row = [self._whole(array, stop, running, point) for array in self.arrays(stop)]
         rows: list[list[Panel]] = []
         while row and len(rows) < _MAX_ZOOMS:

@@ -39,6 +39,7 @@ class Scene:
         self.root = root_of(self.schedule.module)
         self.evaluator = Evaluator(given_sizes(self.schedule), lambda leaf: self._open_sizes(leaf).example(leaf))
         self.tiles_of = functools.cache(functools.partial(operand_tiles, origins={}))
+        self._shapes: dict[tuple[Like, ...], str] = {}
         self._printed_names = functools.cache(_printed_names)
         self._sizes_in = functools.cache(lambda function: OpenSizes(function, self.tiles_of))
 
@@ -107,6 +108,12 @@ class Scene:
 
     def shape(self, sizes: Iterable[Like]) -> str:
         """`8×16, last 5×13`. A size that depends on an open one is spelt out."""
+        sizes = tuple(sizes)
+        if sizes not in self._shapes:
+            self._shapes[sizes] = self._spell_shape(sizes)
+        return self._shapes[sizes]
+
+    def _spell_shape(self, sizes: Sequence[Like]) -> str:
         axes: list[list[str]] = []
         is_open = False
         for size in resolved(sizes):

@@ -54,9 +54,10 @@ class TilesPicture:
             return 22
         where = ", ".join(f"{value_name(variable)} = {value}" for variable, value in point.items())
         self.canvas.text(0, 6, where or "outside all loops", 12, face=_BOLD)
-        running = [op for op in stop.ops if self.scene.evaluator.reaches(op, point)]
+        running = self.tour.working(stop, point)
         names = list(dict.fromkeys(captions.nickname(self.scene, op) or op.name for op in running))
-        text = f"iteration {iteration:,} of 0…{self.tour.count - 1:,}: {', '.join(names) or 'nothing runs'}"
+        what = ", ".join(names) or "this tile is empty, so nothing runs"
+        text = f"iteration {iteration:,} of 0…{self.tour.count - 1:,}: {what}"
         self.canvas.text(0, 22, style.clip(text, int(self.width / 5.5)), 10, MUTED)
         return 42
 

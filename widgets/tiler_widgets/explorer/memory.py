@@ -47,7 +47,7 @@ class Memory(anywidget.AnyWidget):
             self._tour = tour
         running = [op for op in picture.stop.ops if scene.evaluator.reaches(op, picture.point)]
         moment = self._playback.after((running or picture.stop.ops)[-1], picture.point)
-        arrays = []
+        arrays: list[dict[str, Any]] = []
         frames = {frame.panel.array: frame for frame in reversed(picture.frames)}
         for array, frame in reversed(frames.items()):
             held, misses = moment.held(array), moment.misses(array)
@@ -55,11 +55,11 @@ class Memory(anywidget.AnyWidget):
                 maps = {"held": _flattened(held, frame), "misses": _flattened(misses, frame)}
                 name, caption = scene.array_name(frame.panel.tiling.tile), f"{misses.sum():,} missed"
                 arrays.append({"name": name, "caption": caption, **_geometry(frame), **maps})
-        most = max((int(array["misses"].max()) for array in arrays), default=0)
-        for array in arrays:
-            misses = array["misses"]
+        most = max((int(entry["misses"].max()) for entry in arrays), default=0)
+        for entry in arrays:
+            misses = entry["misses"]
             levels = np.where(misses > 0, 1 + (misses - 1) * 254 // max(most - 1, 1), 0)
-            array.update(cells=misses.shape, held=_bytes(array["held"]), misses=_bytes(levels))
+            entry.update(cells=misses.shape, held=_bytes(entry["held"]), misses=_bytes(levels))
         counts = moment.counts
         summary = f"{self._cache}. So far {counts.misses:,} misses in {counts.accesses:,} accesses."
         return {"summary": summary, "most": max(most, 2), "arrays": arrays}
