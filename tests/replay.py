@@ -48,17 +48,16 @@ def same_loops(ours, theirs):
     return blind(ours) == blind(theirs) if "?" in "".join(ours + theirs) else sorted(ours) == sorted(theirs)
 
 
-def fault(s, script, arguments, warned=False):
+def fault(s, script, arguments):
     """What is wrong with MLIR's result, if anything."""
     try:
         replayed = mlir_transform(script)
     except AssertionError as error:
         return "MLIR fails: " + "".join(re.findall(r"error: (.*)", str(error))[:1])[-120:]
-    if not warned:
-        try:
-            assert_same_outputs(outputs_of(tiler.parse(replayed), *arguments), outputs_of(s, *arguments), 1e-3)
-        except (AssertionError, tiler.RunError) as error:
-            return "other values: " + " ".join(str(error).split())[:140]
+    try:
+        assert_same_outputs(outputs_of(tiler.parse(replayed), *arguments), outputs_of(s, *arguments), 1e-3)
+    except (AssertionError, tiler.RunError) as error:
+        return "other values: " + " ".join(str(error).split())[:140]
     # The canonicalizer may see more in one than in the other, so it is enough to agree before it or after it.
     for clean_up in (["--cse"], ["--canonicalize", "--cse"]):
         ours, theirs = nest(s.to_mlir(), *clean_up), nest(replayed, *clean_up)
@@ -87,7 +86,7 @@ def broken_promise(seed):
     arguments, s, found = arguments_of(program, seed), longest_export(s), None
     while s.history:
         script, warned = export(s)
-        if not (problem := fault(s, script, arguments, warned)):
+        if warned or not (problem := fault(s, script, arguments)):
             break
         s, found = s.parent, (s, problem)
     return found

@@ -18,6 +18,7 @@ class ReplayNotes:
     leaves_dead: set[str] = field(default_factory=set)  # names of the ops that the step erased, and MLIR would keep
     leaves_copies: set[str] = field(default_factory=set)  # names of ops that MLIR would have more of, and still use
     blurs_shapes: bool = False  # MLIR's types would be dynamic where these are static, until it canonicalizes
+    hides_shapes: bool = False  # the same, but canonicalizing does not help
     needs_shapes: bool = False  # MLIR's op does the same only if it sees the static types too
 
 

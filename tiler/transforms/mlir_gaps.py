@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from tiler.dialects.linalg.structured import Structured
 from tiler.dialects.linalg.tiles import is_cut_by_its_ends
@@ -11,12 +12,22 @@ from tiler.dialects.scf.forall import Forall
 from tiler.ir import Box, Dim, Expr, Tileable, Value, bounds
 from tiler.transforms.context import Context
 
+if TYPE_CHECKING:
+    from tiler.transforms.tile import Cut
 
-def check_tile(context: Context, op: Tileable, tile: Box) -> None:
-    """Record it if MLIR cannot build this tile of `op`."""
+
+def check_tile(context: Context, op: Tileable, tile: Box, cuts: Sequence[Cut] = ()) -> None:
+    """Record it if MLIR cannot build this tile of `op`. `cuts` are those of the loops around it, if it has any."""
+    for cut in cuts:
+        if cut.threads is not None and not bounds.at_most((cut.threads - 1) * cut.size, cut.extent):
+            context.replay.cautions.append(
+                f"a thread with no work along {op.loop_names[cut.loop]} takes an empty slice past the end, "
+                "which MLIR's run-time checks reject"
+            )
     if not isinstance(op, Structured):
         return
-    if 0 in tile.sizes:
+    by_size = {cut.loop for cut in cuts if cut.threads is None}
+    if any(size == 0 and loop not in by_size for loop, size in enumerate(tile.sizes)):
         context.cannot_export(f"MLIR fails to tile {op.name} while one of its loops has the length 0")
     for number, indexing in enumerate(op.indexing_maps):
         if not all(is_cut_by_its_ends(expr, tile) for expr in indexing.results):

@@ -96,8 +96,8 @@ def tile(
 
     def body(inside: Rewriter, variables: Sequence[Value], destinations: Sequence[Value]) -> list[Update]:
         box = tile_box(inside, op, cuts, variables, counted)
-        mlir_gaps.check_tile(context, op, box)
-        context.replay.blurs_shapes |= any(_is_dynamic_in_mlir(cut, box.sizes[cut.loop]) for cut in cuts)
+        mlir_gaps.check_tile(context, op, box, cuts)
+        context.replay.hides_shapes |= any(_is_dynamic_in_mlir(cut, box.sizes[cut.loop]) for cut in cuts)
         built.append(op.build_tile(inside, box, destinations))
         return [Update(value, box) for value, box in zip(built[0].values, built[0].boxes)]
 
@@ -110,7 +110,7 @@ def tile(
 
 
 def _is_dynamic_in_mlir(cut: Cut, size: Expr) -> bool:
-    """Whether a tile has a static size that MLIR does not see. One larger than a static loop is exported as smaller."""
+    """Whether a tile has a static size that MLIR does not see."""
     return size.value not in (None, 1) and cut.extent.value is None
 
 

@@ -50,7 +50,7 @@ def tile_reduction(
 
     def body(inside: Rewriter, variables: Sequence[Value], partials: Sequence[Value]) -> list[Update]:
         iterations = tile_box(inside, op, cuts, variables, parallel)
-        mlir_gaps.check_tile(context, op, iterations)
+        mlir_gaps.check_tile(context, op, iterations, cuts)
         tile = op.build_tile(inside, iterations, op.outputs)
         assert isinstance(tile.op, Structured)
         if parallel:

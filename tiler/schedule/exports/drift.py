@@ -36,19 +36,25 @@ class Drift:
         self.last_to_see_shapes = 0
         self.makers_of_peeled: set[int] = set()  # the steps that built a loop of one tile, which is then peeled
         copied: set[str] = set()
-        blurred = False
+        self.unsure_at: set[int] = set()  # steps that need a static shape which MLIR may never see
+        blurred = hidden = False
         dead: dict[str, int] = {}
         for age, step in enumerate(self.history[start:], start):
             notes = step._call.replay
             if blurred and notes.needs_shapes and step._call.has_script_line:
                 self.canonicalize_at.add(age)
+            if hidden and notes.needs_shapes and not step.name.startswith("tile_reduction"):
+                self.unsure_at.add(age)
+            hidden |= notes.hides_shapes
             self.dead_since[age] = {} if age in self.canonicalize_at else dead
             if age in self.canonicalize_at or step.name == "canonicalize":
                 blurred, dead = False, {}
             self.copied[age] = copied
             copied = set() if step.name in ("canonicalize", "apply_cse") else copied | notes.leaves_copies
-            blurred |= notes.blurs_shapes
+            blurred |= notes.blurs_shapes or notes.hides_shapes
             dead = dead | dict.fromkeys(notes.leaves_dead, age + 1)
+            if step.name == "one_shot_bufferize":  # on buffers, a dead op would be dead no longer
+                self.before_matching(None, age)
             if step.name == "peel":
                 loops = [lineage[age]._ops_by_id[key] for key in step._consumed]
                 self.makers_of_peeled.update(loop.made_by for loop in loops if _runs_at_most_once(loop))

@@ -42,6 +42,7 @@ if TYPE_CHECKING:
 O = TypeVar("O", bound=Op)  # noqa: E741
 
 _HANDLE_TYPES = {"op": ANY_OP, "value": ANY_VALUE, "param": ANY_PARAM}
+_HIDDEN_SHAPE = "MLIR does not see that the tiles of a ragged tile are all full, and takes their shape for dynamic"
 _MISCOUNTED = (
     "after fusion MLIR has more copies of {} than tiler, so a position among them picks another; "
     "use the handles that the steps give, or call canonicalize() and apply_cse() first"
@@ -76,10 +77,12 @@ def to_script(self: Schedule, payload: bool = False) -> str:
 
 def _doubts(schedule: Schedule) -> Iterator[str]:
     """One line for each way in which MLIR may differ on a step that the script holds."""
-    for number, step in enumerate(schedule.history, 1):
+    unsure_at = Drift(schedule._lineage(), 0).unsure_at
+    for age, step in enumerate(schedule.history):
         notes = step._call.replay
-        for reason in dict.fromkeys([*notes.obstacles, *notes.cautions] if step._call.has_script_line else ()):
-            yield " ".join(f"MLIR 22 may not replay step {number}, {step.name}: {reason}.".split())
+        reasons = [*notes.obstacles, *notes.cautions, *([_HIDDEN_SHAPE] if age in unsure_at else [])]
+        for reason in dict.fromkeys(reasons if step._call.has_script_line else ()):
+            yield " ".join(f"MLIR 22 may not replay step {age + 1}, {step.name}: {reason}.".split())
 
 
 def script_since(schedule: Schedule, start: int) -> str:

@@ -8,11 +8,12 @@ from typing import Any
 from tiler.dialects.linalg.structured import Structured
 from tiler.dialects.transform.reductions import SplitReduction, TileReductionUsingFor, TileReductionUsingForall
 from tiler.errors import TransformError
-from tiler.ir import REDUCTION, Op
+from tiler.ir import REDUCTION, Op, bounds
 from tiler.schedule.declare import Results, step
 from tiler.schedule.run import Run, Target
 from tiler.schedule.steps.arguments import (
     Order,
+    Size,
     Sizes,
     export_alike,
     loop_list,
@@ -143,6 +144,8 @@ def _tile_reductions(
         separate = [loop for loop in loops if loop in chosen or not chosen]
         _require_reductions(op, [*loops, *chosen], bool(separate))
         spelling: dict[str, Any] = {"num_threads" if threads else "tile_sizes": sizes, "reduction_dims": chosen}
+        if form == "scf.for" and not run.in_script:
+            spelling["tile_sizes"] = _no_wider_than_their_loops(op, sizes)
         places = forall_mapping(op, loops, mapping) if form == "scf.forall" else []
         if form == "scf.forall":
             spelling["mapping"] = places or None
@@ -152,6 +155,12 @@ def _tile_reductions(
         made.append(tile_reduction(run, op, cuts, separate, form, places))
     export_alike(run, spellings)
     return _handles(run, made)
+
+
+def _no_wider_than_their_loops(op: Structured, sizes: Sequence[Size]) -> list[Size]:
+    """MLIR keeps a running total for each position in a tile, even for one that the loop never reaches."""
+    longest = [bounds.upper_bound(extent) for extent in op.loop_sizes()]
+    return [min(size, most) if most and isinstance(size, int) else size for size, most in zip(sizes, longest)]
 
 
 def _require_reductions(op: Structured, loops: Sequence[int], any_tiled: bool) -> None:

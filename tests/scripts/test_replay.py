@@ -1,0 +1,170 @@
+"""MLIR builds the same loops, with the same values, from a script; or `to_script` says which step and why."""
+
+import pytest
+
+import tiler
+from replay import broken_promise, export, fault
+from support import generic, mlir_run, mlir_transform, random_arguments
+from tiler import kernels
+
+SUM_OF_INDICES = """%n = linalg.index 1 : index
+  %w = arith.index_cast %n : index to i32
+  %t = arith.muli %x0, %w : i32
+  %r = arith.addi %acc, %t : i32"""
+SUM_OF_PRODUCTS = "%t = arith.mulf %x0, %x1 : f32\n%r = arith.addf %acc, %t : f32"
+PAD = """func.func @f(%a: tensor<5x4xf32>, %zero: f32) -> tensor<8x4xf32> {
+  %p = tensor.pad %a low[1, 0] high[2, 0] {
+  ^bb0(%i: index, %j: index):
+    tensor.yield %zero : f32
+  } : tensor<5x4xf32> to tensor<8x4xf32>
+  return %p : tensor<8x4xf32>
+}"""
+
+
+def start(program):
+    return tiler.Schedule(tiler.parse(program) if isinstance(program, str) else program)
+
+
+def reading(subscript):
+    return start(generic(f"i: i; {subscript}; i", "p", [[8], [20], [8]], SUM_OF_PRODUCTS))
+
+
+def indexed():
+    return start(generic("i, k: i, k; i", "pr", [[3, 8], [3]], SUM_OF_INDICES, element="i32"))
+
+
+def matmul(**options):
+    return start(kernels.matmul(7, 8, 13, **options))
+
+
+def fused_layer():
+    s = start(kernels.matmul_bias_relu(7, 8, 6))
+    return s.fuse(s.match(attributes={"relu": True}), [4, 4])
+
+
+def peeled():
+    s = matmul().tile_to_for("linalg.matmul", [0, 4, 5])
+    return s.peel(s.loops[1])
+
+
+def unrolled_after_vectorizing():
+    s = peeled().vectorize_children_and_apply_patterns()
+    return s.unroll(s.match("scf.for")[0], 2)
+
+
+def second_fused_generic():
+    s = fused_layer()
+    return s.tile_to_for(s.match("linalg.generic")[1], [2, 0])
+
+
+REPLAYED = {
+    "a position among fused ops": second_fused_generic,
+    "bufferizing after fusion": lambda: fused_layer().one_shot_bufferize(),
+    "fuse on buffers": lambda: matmul(buffers=True).fuse("linalg.matmul", [4, 4]),
+    "fuse on buffers, in parallel": lambda: matmul(buffers=True).fuse("linalg.matmul", [4, 4], use_forall=True),
+    "vectorizing peeled tiles": lambda: peeled().vectorize_children_and_apply_patterns(),
+    "vectorizing a tile larger than its loop": lambda: (
+        matmul().tile_to_for("linalg.matmul", [16, 4]).vectorize_children_and_apply_patterns()
+    ),
+    "scalarizing a pad": lambda: start(PAD).tile_to_for("tensor.pad", [3]).scalarize("tensor.pad"),
+    "more totals than terms": lambda: (
+        matmul().tile_reduction_using_for("linalg.matmul", [0, 0, 16]).tile_to_for("linalg.reduce", [0, 0, 2])
+    ),
+    "an offset": lambda: reading("i * 2 + 3").tile_to_for("linalg.generic", [3]),
+    "an aligned floordiv": lambda: reading("i floordiv 2").tile_to_for("linalg.generic", [4]),
+    "an aligned mod": lambda: reading("i mod 2").tile_to_for("linalg.generic", [4]),
+    "an index in a tile": lambda: indexed().tile_to_for("linalg.generic", [2, 3]),
+    "an index along a loop that is not packed": lambda: indexed().pack("linalg.generic", [3, 0]),
+    "a last thread with less work": lambda: matmul().tile_to_forall("linalg.matmul", num_threads=[4, 0]),
+    "a tiled loop of length 0": lambda: start(kernels.matmul(4, 4, 0)).tile_to_for("linalg.matmul", [0, 0, 2]),
+}
+
+REFUSED = {
+    r"wrong slice out of X1\[9 - i\]": lambda: reading("9 - i").tile_to_for("linalg.generic", [4]),
+    r"wrong slice out of X1\[i mod 3\]": lambda: reading("i mod 3").tile_to_for("linalg.generic", [4]),
+    r"wrong slice out of X1\[i floordiv 2\]": lambda: reading("i floordiv 2").split("linalg.generic", 3),
+    "tile_reduction_using_for.*linalg.index of loop k": lambda: indexed().tile_reduction_using_for(
+        "linalg.generic", [0, 4]
+    ),
+    "split_reduction.*linalg.index of loop k": lambda: indexed().split_reduction("linalg.generic", 2),
+    "pack.*linalg.index of loop k": lambda: indexed().pack("linalg.generic", [0, 4]),
+    "fuses linalg.fill into loop k0": lambda: (s := start(kernels.matmul_bias_relu(7, 8, 6))).fuse(
+        s.match("linalg.matmul"), [4, 4, 2]
+    ),
+    "splits only structured ops": lambda: start(PAD).split("tensor.pad", 3),
+    "no bound for the tile of a thread": lambda: (
+        matmul().tile_to_forall("linalg.matmul", num_threads=[5, 0]).pad("linalg.matmul")
+    ),
+    "does not pad .* far enough": lambda: start(
+        generic("i, k: i + k; k; i", "pr", [[8], [3], [6]], SUM_OF_PRODUCTS)
+    ).pad("linalg.generic", [4, 4]),
+    "has the length 0": lambda: start(kernels.matmul(4, 0, 4)).tile_to_for("linalg.matmul", [2]),
+}
+
+
+@pytest.mark.parametrize("case", REPLAYED)
+def test_mlir_replays_the_script(case):
+    s = REPLAYED[case]()
+    script, warned = export(s)
+    assert script and not warned
+    assert fault(s, script, random_arguments(s)) is None
+
+
+@pytest.mark.parametrize("reason", REFUSED)
+def test_a_refusal_gives_its_reason_and_is_needed(reason):
+    s = REFUSED[reason]()
+    with pytest.raises(tiler.TransformError, match=f"no script can hold step {len(s.history)}, .*{reason}"):
+        s.to_script()
+    s.check()
+    s.history[-1]._call.replay.obstacles.clear()
+    assert fault(s, export(s)[0], random_arguments(s))
+
+
+def test_a_loop_that_the_added_clean_up_removes_is_not_counted_on():
+    with pytest.raises(tiler.TransformError, match=r"step 4, unroll.*call canonicalize\(\)"):
+        unrolled_after_vectorizing().to_script()
+
+
+def test_a_script_gets_no_clean_up_that_nothing_needs():
+    for s in (fused_layer(), peeled(), matmul().tile_to_for("linalg.matmul", [16, 4])):
+        assert "apply_" not in s.to_script()
+    assert "[16, 4]" in s.to_script()
+
+
+def test_a_line_of_a_script_is_exported_with_a_warning_where_mlir_goes_wrong():
+    script = reading("i + 1").tile_to_for("linalg.generic", [4]).to_script()
+    s = reading("9 - i").apply_script(script)
+    with pytest.warns(tiler.TilerWarning, match="step 1, tile_to_for: MLIR cuts the wrong slice"):
+        text = s.to_script(payload=True)
+    assert text.startswith("// Warning: MLIR 22 may not replay step 1")
+    assert start(text).apply_script().to_mlir() == s.to_mlir()
+
+
+def test_a_step_that_fails_only_for_some_sizes_is_exported_with_a_warning():
+    s = start(kernels.matmul(None, 4, 4)).tile_to_for("linalg.matmul", [2])
+    with pytest.warns(tiler.TilerWarning, match="runs the first iteration of i0 even if it has none"):
+        text = s.peel(s.loop, peel_front=True).to_script(payload=True)
+    assert "scf.if" not in mlir_transform(text)
+
+
+def test_spare_threads_get_a_warning():
+    s = matmul().tile_to_forall("linalg.matmul", num_threads=[6, 0])
+    with pytest.warns(tiler.TilerWarning, match="a thread with no work along i"):
+        text = s.to_script(payload=True)
+    arguments = random_arguments(s)
+    assert fault(s, text, arguments) is None
+    mlir_run(s.to_mlir(), *arguments)
+    with pytest.raises(AssertionError, match="mlir-runner fails"):
+        mlir_run(mlir_transform(text), *arguments)
+
+
+def test_a_shape_that_mlir_cannot_see_gets_a_warning():
+    s = start(kernels.matmul(12, 4, 4)).tile_to_for("linalg.matmul", [8]).tile_to_for("linalg.matmul", [2])
+    with pytest.warns(tiler.TilerWarning, match="step 3.*takes their shape for dynamic"):
+        text = s.vectorize_children_and_apply_patterns().to_script(payload=True)
+    assert "linalg.matmul" in mlir_transform(text)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_random_schedule_keeps_the_promise(seed):
+    assert broken_promise(seed) is None
