@@ -158,3 +158,23 @@ def test_the_effort_does_not_grow_with_the_arrays(monkeypatch):
 def test_nothing_to_do():
     costs = Schedule(kernels.matmul(0, 3, 3)).tile_to_forall(MATMUL, [2]).costs()
     assert [number for _, number, _ in costs.rows()] == [0, 0, 0, 0, 0, 1, 1]
+
+
+def test_a_tile_of_padding_has_the_size_that_its_branch_gives_it():
+    text = """
+    func.func @f(%A: tensor<5x4xf32>) -> tensor<12x7xf32> {
+      %zero = arith.constant 0.0 : f32
+      %W = tensor.pad %A low[6, 1] high[1, 2] {
+      ^bb0(%i: index, %j: index):
+        tensor.yield %zero : f32
+      } : tensor<5x4xf32> to tensor<12x7xf32>
+      return %W : tensor<12x7xf32>
+    }"""
+    s = Schedule(tiler.parse(text)).tile_to_for("tensor.pad", [5, 3])
+    assert {nest.op: nest.accesses for nest in s.costs().nests}["memref.copy"] == 2 * 12 * 7
+
+
+def test_a_program_whose_arguments_are_still_tensors_after_bufferizing():
+    s = Schedule(kernels.matmul(3, 4, 5)).one_shot_bufferize()
+    assert "to_buffer" in str(s.module)
+    assert s.simulate(Cache(1024)).by_op[MATMUL].accesses == 4 * 3 * 4 * 5

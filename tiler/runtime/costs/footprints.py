@@ -12,6 +12,7 @@ import numpy as np
 from tiler.analysis.buffers import root_buffer
 from tiler.analysis.iterations import ends, landmarks, resolved
 from tiler.dialects.memref.views import Retyping, Subview
+from tiler.dialects.scf.branches import If
 from tiler.ir import Dim, Expr, Op, Value, bounds, maximum, minimum
 from tiler.runtime.traffic.counting import Point, variables_around
 from tiler.runtime.traffic.movement import Touch
@@ -111,7 +112,10 @@ def _outward(touch: Touch) -> tuple[Value, Subscripts]:
     if touch.clipped:
         sizes = bounds.sizes_of(buffer)
         subscripts = tuple(maximum(minimum(expr, size - 1), 0) for expr, size in zip(subscripts, sizes))
-    while isinstance(op := buffer.op, Subview | Retyping):
+    while isinstance(op := buffer.op, Subview | Retyping | If):
+        if isinstance(op, If):  # either arm's buffer serves, since only its size matters
+            buffer = op.blocks[-1].yielded[buffer.index]
+            continue
         if isinstance(op, Subview):
             inner = dict(zip(op.kept_axes, subscripts))
             steps = enumerate(zip(op.box.offsets, map(bounds.expr_of, op.strides)))

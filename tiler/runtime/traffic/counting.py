@@ -12,7 +12,7 @@ from typing import Any
 from tiler.analysis.iterations import Evaluator, landmarks, resolved
 from tiler.dialects.affine.loops import AffineIf
 from tiler.dialects.scf.branches import If, IndexSwitch
-from tiler.ir import Compound, Expr, Loop, Op, Range, Value, bounds, maximum, minimum
+from tiler.ir import Compound, Expr, Loop, Op, Range, SizeOf, Value, bounds, maximum, minimum
 from tiler.ir.expr import Atom
 
 Point = dict[Any, int]
@@ -38,9 +38,23 @@ class Counter(Evaluator):
         self._conditions: dict[Op, list[Expr]] = {}
         self._sums: dict[Any, int] = {}
 
+    def resolved(self, exprs: Iterable[Expr]) -> list[Expr]:
+        """The size of a buffer that a branch yields becomes that in the arm which runs."""
+
+        def through_branch(leaf: Atom) -> Expr:
+            if not (isinstance(leaf, SizeOf) and isinstance(branch := leaf.value.op, If | AffineIf | IndexSwitch)):
+                return Expr.of(leaf)
+            arms = (
+                bounds.size_of(block.yielded[leaf.value.index], leaf.axis) * (_condition(branch, block.terminator) or 0)
+                for block in branch.blocks
+            )
+            return sum(self.resolved(arms), Expr.of(0))
+
+        return [expr.map_leaves(through_branch) for expr in resolved(exprs)]
+
     def own_loops(self, op: Op, sizes: Sequence[Expr]) -> list[OwnLoop]:
         variables = [OwnLoop(op, position) for position in range(len(sizes))]
-        for variable, size in zip(variables, resolved(sizes)):
+        for variable, size in zip(variables, self.resolved(sizes)):
             self._ranges[variable] = Range(Expr.of(0), size, Expr.of(1))
         return variables
 
@@ -51,7 +65,7 @@ class Counter(Evaluator):
     def total(self, op: Op, factors: Iterable[Expr] = (), at: Mapping[Atom, int] | None = None) -> int:
         """The product of `factors`, summed over the executions of `op` in which the variables in `at` stand still."""
         free = [variable for variable in variables_around(op) if variable not in (at or ())]
-        return self.sum([*resolved(factors), *self.conditions(op)], free, dict(at or {}))
+        return self.sum([*self.resolved(factors), *self.conditions(op)], free, dict(at or {}))
 
     def sum(self, factors: Sequence[Expr], free: Sequence[Any], at: Point) -> int:
         """The product of `factors`, with 0 for a negative one, summed over `free`. Unrelated loops are summed apart."""
@@ -83,7 +97,7 @@ class Counter(Evaluator):
 
     def largest(self, expr: Expr) -> int:
         """Near the ends and in the middle of its loops."""
-        (expr,) = resolved([expr])
+        (expr,) = self.resolved([expr])
         points = self.points(self.variables([expr]), landmarks, {})
         return max([0, *(self.value(expr, point) for point in points)])
 

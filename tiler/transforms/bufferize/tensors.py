@@ -29,7 +29,7 @@ from tiler.dialects.tensor.pad import Pad
 from tiler.dialects.ub import Poison
 from tiler.dialects.vector.memory import Scattered
 from tiler.dialects.vector.transfer import Transfer
-from tiler.ir import PARALLEL, AffineMap, Block, Expr, MemRefType, Op, Rewriter, Value, bounds
+from tiler.ir import PARALLEL, AffineMap, Block, Expr, MemRefType, Op, Rewriter, StridedLayout, Value, bounds
 from tiler.transforms.bufferize.padding import PadInto
 from tiler.transforms.bufferize.state import State, buffer_type, bufferizes
 
@@ -325,7 +325,7 @@ def to_tensor(state: State, op: bufferization.ToTensor) -> None:
 def to_buffer(state: State, op: bufferization.ToBuffer) -> None:
     rewriter, buffer = state.before(op), state.operand(op, 0)
     wanted = op.output.type
-    if isinstance(wanted, MemRefType) and wanted.strided != buffer_type(op.source.type, True).layout:
+    if isinstance(wanted, MemRefType) and wanted.strided != StridedLayout((None,) * wanted.rank, None):
         buffer = state.row_major(op, op.source, buffer)
     state.replace(op, [state.cast(rewriter, buffer, wanted)])
 
