@@ -167,3 +167,8 @@ def test_a_call_in_the_body_matters_only_if_it_has_effects(prints):
             s.interchange("linalg.generic", "ji")
     else:
         s.interchange("linalg.generic", "ji").check()
+
+
+@pytest.mark.parametrize(("subscript", "sizes"), [("i mod 5", "X0 5, Y 13"), ("6 - i", "X0 7, Y 1")])
+def test_chosen_sizes_fit_subscripts_that_do_not_grow(subscript, sizes):
+    assert sizes in repr(start(generic(f"i: {subscript}; i", "p", [(None,)] * 2)).check())

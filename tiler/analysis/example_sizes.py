@@ -5,11 +5,11 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Mapping
 
-from tiler.analysis.solver import Solution, Undecided, equal, solve
+from tiler.analysis.solver import Solution, Undecided, equal, solve, within
 from tiler.dialects.func import Func
 from tiler.dialects.linalg.structured import Structured
 from tiler.dialects.slices import Slice
-from tiler.ir import INDEX, REDUCTION, Dim, Expr, Op, SizeOf, bounds
+from tiler.ir import INDEX, REDUCTION, Compound, Dim, Expr, Op, SizeOf, bounds, minimum
 from tiler.ir.expr import Atom
 
 _PRIMES = [n for n in range(5, 200) if all(n % divisor for divisor in range(2, n))]
@@ -28,7 +28,7 @@ def choose_sizes(function: Func, exceed: int, fixed: Mapping[Atom, int]) -> Iter
     if not unknowns:
         yield {}
         return
-    needs = [bounds.resolve(need) for op in ops for need in _needs(op)]
+    needs = [bounds.resolve(need) for op in ops for need in (*_needs(op), *(() if fixed else _extremes(op)))]
     needs = [need.substitute(fixed) for need in needs if set(need.leaves()) <= set(unknowns)]
     if fixed:
         if all(need.value is None or need.value >= 0 for need in needs):
@@ -70,6 +70,22 @@ def _solve(constraints: list[Expr]) -> Solution | None:
 def _is_window(op: Structured, loop: int) -> bool:
     mixed = (expr for each in op.indexing_maps for expr in each.results if len(expr.terms) > 1)
     return op.iterator_types[loop] == REDUCTION and any(Dim(loop) in expr.terms for expr in mixed)
+
+
+def _extremes(op: Op) -> Iterator[Expr]:
+    """What else a subscript needs if it is not largest in the last iteration. It assumes that no loop is empty."""
+    if not isinstance(op, Structured):
+        return
+    lasts = {Dim(loop): size - 1 for loop, size in enumerate(op.loop_sizes())}
+    for value, indexing in zip(op.operands, op.indexing_maps):
+        for axis, expr in enumerate(indexing.results):
+            ends = [atom.args[1] - 1 for atom in expr.atoms() if isinstance(atom, Compound) and atom.kind == "mod"]
+            if ends or min(expr.terms.values(), default=0) < 0:
+                dims = [dim for dim in lasts if dim in expr.leaves()][:3]
+                choices = ([0, lasts[dim], *(minimum(lasts[dim], end) for end in ends[:1])] for dim in dims)
+                for point in itertools.product(*choices):
+                    index = expr.substitute({**lasts, **dict(zip(dims, point))})
+                    yield from within(index, bounds.size_of(value, axis))
 
 
 def _needs(op: Op) -> Iterator[Expr]:
