@@ -67,7 +67,8 @@ class _Reader:
         typed = re.split(r"(?:->|:) ?\(", self.text, maxsplit=1)[1][:-1].strip()
         spelling = _NAME.sub(lambda name: slots.get(name[0], name[0]), typed)
         named = not all(re.fullmatch(r"d\d+", name) for name in self.dims)
-        return AffineMap(len(self.dims), len(self.leaves) - len(self.dims), results, tuple(self.dims) * named, spelling)
+        names = tuple(self.dims) if named else ()
+        return AffineMap(len(self.dims), len(self.leaves) - len(self.dims), results, names, spelling)
 
     def expression(self, tree: Any, depth: int) -> Expr:
         if depth > MAX_NESTING:

@@ -9,12 +9,14 @@ from typing import NamedTuple
 from tiler import ir
 from tiler.errors import ParseError, UnsupportedError, did_you_mean, located
 from tiler.ir import Attribute, Type
+from tiler.ir.types import Shape
 from tiler.limits import MAX_RANK, MAX_TEXT_CHARACTERS
 from tiler.syntax import affine, numbers
 from tiler.syntax.tokens import Cursor
 
 _BLOB = re.compile(r'("[^"\n]{1,500}"|(?<![\w$.])[\w$.]{1,500})\s*:\s*"(0x[0-9a-fA-F]*+)"')
 _BLOB_HEADER = 4  # bytes that give the alignment
+_FLOAT_NAME = re.compile(r"(?:f|bf(?=16)|tf(?=32))(16|32|64|80|128)|f([468])E\dM\d[A-Z0-9]*")  # or, say, f8E4M3FN
 _OPAQUE_TYPES = ("complex", "tuple")
 
 
@@ -58,7 +60,7 @@ class AttributeParser(Cursor):
         self.expanded += alias.length
         if self.expanded > MAX_TEXT_CHARACTERS:
             self.fail(f"the aliases stand for more than {MAX_TEXT_CHARACTERS:,} characters, tiler's limit")
-        if str(alias.meaning).startswith("loc") if isinstance(alias.meaning, ir.OpaqueAttr) else False:
+        if isinstance(alias.meaning, ir.OpaqueAttr) and alias.meaning.text.startswith("loc"):
             self.opaque_references.update(re.findall(r"#[\w$-]+", str(alias.meaning)))
         self.advance()
         return alias.meaning
@@ -133,10 +135,8 @@ class AttributeParser(Cursor):
 
     def _shaped_type(self) -> Type:
         location = self.location
-        try:
+        with located(location):
             keyword, shape = _shape(self.advance())
-        except (ParseError, UnsupportedError) as error:
-            raise type(error)(error.message, location) from None
         extras: list[Attribute] = []
         if self.kind == "WORD" and self.lookahead() == ">":
             element = self.type()
@@ -146,34 +146,8 @@ class AttributeParser(Cursor):
                 while self.accept(","):
                     extras.append(self.attribute())
         self.expect(">")
-        if isinstance(element, ir.TensorType | ir.FunctionType) or (
-            isinstance(element, ir.ShapedType) and keyword == "vector"
-        ):
-            self.fail(f"a {keyword} cannot have elements of type {element}", location)
-        layout = None
-        if (
-            keyword == "memref"
-            and extras
-            and (len(extras) > 1 or isinstance(extras[0], ir.StridedLayout | ir.AffineMapAttr))
-        ):
-            layout = extras.pop(0)
-        if len(extras) > (keyword != "vector") or (shape is None and layout):
-            self.fail(f"this {keyword} type has too many parts", location)
-        extra = extras[0] if extras else None
-        if keyword == "memref" and isinstance(extra, ir.IntegerAttr) and extra.value == 0:
-            extra = None
-        if shape is None:
-            return ir.UnrankedType(keyword, element, extra)
-        if keyword == "tensor":
-            return ir.TensorType(shape, element, extra)
-        if keyword == "vector":
-            return ir.VectorType(shape, element)
-        rank = len(layout.strides) if isinstance(layout, ir.StridedLayout) else len(shape)
-        if isinstance(layout, ir.AffineMapAttr):
-            rank, layout = layout.map.dims, None if layout.map.is_identity else layout
-        if rank != len(shape):
-            self.fail(f"this memref has rank {len(shape)}, but its layout has rank {rank}", location)
-        return ir.MemRefType(shape, element, layout, extra)
+        with located(location):
+            return _build_shaped(keyword, shape, element, extras)
 
     # Attributes.
 
@@ -293,6 +267,41 @@ class AttributeParser(Cursor):
         return self._size()
 
 
+def _build_shaped(keyword: str, shape: Shape | None, element: Type, extras: list[Attribute]) -> Type:
+    """`shape` is None for an unranked type, and `extras` are the attributes after the element type."""
+    forbidden = ir.ShapedType if keyword == "vector" else ir.TensorType
+    if isinstance(element, (forbidden, ir.FunctionType)):
+        raise ParseError(f"a {keyword} cannot have elements of type {element}")
+    if keyword == "memref":
+        return _build_memref(shape, element, extras)
+    if len(extras) > (0 if keyword == "vector" else 1):
+        raise ParseError(f"this {keyword} type has too many parts")
+    encoding = extras[0] if extras else None
+    if shape is None:
+        return ir.UnrankedType(keyword, element, encoding)
+    return ir.VectorType(shape, element) if keyword == "vector" else ir.TensorType(shape, element, encoding)
+
+
+def _build_memref(shape: Shape | None, element: Type, extras: list[Attribute]) -> Type:
+    layout = None
+    if len(extras) > 1 or (extras and isinstance(extras[0], ir.StridedLayout | ir.AffineMapAttr)):
+        layout, *extras = extras
+    if len(extras) > 1 or (shape is None and layout):
+        raise ParseError("this memref type has too many parts")
+    space = extras[0] if extras else None
+    if isinstance(space, ir.IntegerAttr) and space.value == 0:
+        space = None
+    if shape is None:
+        return ir.UnrankedType("memref", element, space)
+    rank = len(layout.strides) if isinstance(layout, ir.StridedLayout) else len(shape)
+    if isinstance(layout, ir.AffineMapAttr):
+        rank = layout.map.dims
+        layout = None if layout.map.is_identity else layout
+    if rank != len(shape):
+        raise ParseError(f"this memref has rank {len(shape)}, but its layout has rank {rank}")
+    return ir.MemRefType(shape, element, layout, space)
+
+
 @functools.lru_cache(8)
 def _blob(text: str) -> bytes:
     return numbers.read_blob(text)[_BLOB_HEADER:]
@@ -302,13 +311,13 @@ def _blob(text: str) -> bytes:
 def _scalar_type(word: str) -> Type | None:
     if found := re.fullmatch(r"([su]?)i([0-9]{1,5})", word):
         return ir.IntegerType(int(found[2]), found[1])
-    if found := re.fullmatch(r"(?:b?f(?=16$)|t?f(?=32$)|f(?=(?:64|80|128)$|[468]E\dM\d[A-Z0-9]*$))(\d+)\w*", word):
-        return ir.FloatType(word, int(found[1]))
+    if found := _FLOAT_NAME.fullmatch(word):
+        return ir.FloatType(word, int(found[1] or found[2]))
     return {"index": ir.INDEX, "none": ir.OpaqueType("none")}.get(word)
 
 
 @functools.lru_cache(4096)
-def _shape(token: str) -> tuple[str, tuple[int | None, ...] | None]:
+def _shape(token: str) -> tuple[str, Shape | None]:
     keyword, _, rest = "".join(token.split()).partition("<")
     sizes = rest.split("x")[:-1]
     if sizes == ["*"] and keyword != "vector":
@@ -318,7 +327,8 @@ def _shape(token: str) -> tuple[str, tuple[int | None, ...] | None]:
     if len(sizes) > MAX_RANK:
         raise ParseError(f"this type has rank {len(sizes)}, and tiler's limit is {MAX_RANK}")
     for size in sizes:
-        number = size.isdigit() and len(size) < 20 and int(size) < 2**63
-        if not (number and int(size) > 0 if keyword == "vector" else number or size == "?"):
+        is_number = size.isdigit() and len(size) < 20 and int(size) < 2**63
+        allowed = (is_number and int(size) > 0) if keyword == "vector" else (is_number or size == "?")
+        if not allowed:
             raise ParseError(f"'{size[:30]}' is not a size that a {keyword} can have here")
     return keyword, tuple(None if size == "?" else int(size) for size in sizes)

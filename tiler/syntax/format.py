@@ -23,7 +23,7 @@ import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tiler.errors import VerifyError
 from tiler.ir import FunctionType, Op, Value
@@ -48,6 +48,14 @@ class _Item:
     space: str = ""
 
 
+class _Syntax(NamedTuple):
+    """How the value of one field is read and shown, and whether the parser stands at one."""
+
+    read: Callable[[Parser], Any]
+    show: Callable[[Printer, Any], str]
+    starts: Callable[[Parser], bool]
+
+
 @dataclass
 class Format:
     cls: type[Op]
@@ -64,11 +72,13 @@ class Format:
         return _print_all(self.items, printer, op)
 
 
-def compile_format(cls: type[Op]) -> Format:
-    return _COMPILED.get(cls) or _COMPILED.setdefault(cls, _compile(cls))
-
-
 _COMPILED: dict[type[Op], Format] = {}
+
+
+def compile_format(cls: type[Op]) -> Format:
+    if cls not in _COMPILED:
+        _COMPILED[cls] = _compile(cls)
+    return _COMPILED[cls]
 
 
 def _compile(cls: type[Op]) -> Format:
@@ -198,21 +208,7 @@ def share_result_types(cls: type[Op], types: Sequence[Any]) -> Fields:
 
 
 def _field(declared: Any) -> _Item:
-    read: Callable[[Parser], Any]
-    show: Callable[[Printer, Any], str]
-    starts: Callable[[Parser], bool]
-    if isinstance(declared, MixedField):
-        read, show, starts = lambda p: p.mixed_list(), lambda p, items: f"[{p.values(items)}]", _at("[")
-    elif isinstance(declared, OperandField) and declared.arity == "many":
-        read, show, starts = lambda p: p.operands(), lambda p, values: p.values(values), _at("VALUE")
-    elif isinstance(declared, OperandField):
-        optional = declared.arity == "optional"
-        read, show = lambda p: None if optional and p.kind != "VALUE" else p.operand(), lambda p, v: p.value(v)
-        starts = _at("VALUE")
-    elif isinstance(declared, RegionField):
-        read, show, starts = lambda p: p.region(), lambda p, block: p.region(block, label=True), _at("{")
-    else:
-        read, show, starts = _attribute(declared)
+    read, show, starts = _syntax_of(declared)
 
     def parse(parser: Parser, fields: Fields) -> None:
         fields[declared.name] = read(parser)
@@ -224,15 +220,25 @@ def _field(declared: Any) -> _Item:
     return _Item(parse, print_, starts, functools.partial(_is_set, declared))
 
 
+def _syntax_of(declared: Any) -> _Syntax:
+    if isinstance(declared, MixedField):
+        return _Syntax(lambda p: p.mixed_list(), lambda p, items: f"[{p.values(items)}]", _at("["))
+    if isinstance(declared, OperandField):
+        return _OPERANDS[declared.arity]
+    if isinstance(declared, RegionField):
+        return _Syntax(lambda p: p.region(), lambda p, block: p.region(block, label=True), _at("{"))
+    return _attribute(declared)
+
+
 def _at(*texts_or_kinds: str) -> Callable[[Parser], bool]:
     return lambda parser: (parser.peek if parser.kind == "MARK" else parser.kind) in texts_or_kinds
 
 
-def _attribute(declared: AttributeField[Any]) -> tuple[Any, Any, Any]:
+def _attribute(declared: AttributeField[Any]) -> _Syntax:
     kind = declared.kind
     if kind.style != "attribute":
         read, spell, starts = _STYLES[kind.style]
-        return read, lambda printer, value: spell(value), starts
+        return _Syntax(read, lambda printer, value: spell(value), starts)
 
     def read_attribute(parser: Parser) -> Any:
         location, attribute = parser.location, parser.attribute()
@@ -241,13 +247,18 @@ def _attribute(declared: AttributeField[Any]) -> tuple[Any, Any, Any]:
         except VerifyError as error:
             raise VerifyError(f"the {declared.key} {error.message}", location) from None
 
-    return read_attribute, lambda printer, value: str(kind.encode(value)), lambda parser: parser.kind != "VALUE"
+    return _Syntax(read_attribute, lambda p, value: str(kind.encode(value)), lambda p: p.kind != "VALUE")
 
 
 def _spell_lists(items: Any) -> str:
     return f"[{', '.join(map(_spell_lists, items))}]" if isinstance(items, tuple) else str(items)
 
 
+_OPERANDS = {
+    "one": _Syntax(lambda p: p.operand(), lambda p, value: p.value(value), _at("VALUE")),
+    "optional": _Syntax(lambda p: p.operand() if p.kind == "VALUE" else None, lambda p, v: p.value(v), _at("VALUE")),
+    "many": _Syntax(lambda p: p.operands(), lambda p, values: p.values(values), _at("VALUE")),
+}
 _STYLES: dict[str, tuple[Callable[[Parser], Any], Callable[[Any], str], Callable[[Parser], bool]]] = {
     "flag": (lambda p: True, lambda value: "", lambda p: True),
     "integer": (lambda p: p.integer(), str, _at("INTEGER", "-")),

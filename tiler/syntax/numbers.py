@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import re
 from typing import Any
@@ -83,17 +84,14 @@ def _read_hex(quoted: str, type_: ShapedType) -> DenseAttr:
     if len(data) not in (type_.dtype.itemsize, size * type_.dtype.itemsize):
         raise ParseError(f"this hex string has {len(data)} bytes, which is not the size of {type_}")
     values = np.frombuffer(data, type_.dtype)
-    if (
-        isinstance(type_.element, IntegerType)
-        and (spare := 8 * values.itemsize - type_.element.width)
-        and values.dtype != bool
-    ):
-        values = values << spare >> spare
+    if isinstance(type_.element, IntegerType) and type_.element.width > 1:
+        spare = 8 * values.itemsize - type_.element.width
+        values = values << spare >> spare  # an odd width is extended by its sign
     return DenseAttr.of(values, type_)
 
 
 def read_blob(text: str) -> bytes:
-    try:
-        return bytes.fromhex(text.removeprefix("0x") if text.startswith("0x") else "?")
-    except ValueError:
-        raise ParseError('a hex string must be "0x" and then pairs of hex digits') from None
+    if text.startswith("0x"):
+        with contextlib.suppress(ValueError):
+            return bytes.fromhex(text[2:])
+    raise ParseError('a hex string must be "0x" and then pairs of hex digits')

@@ -227,13 +227,16 @@ class Parser(AttributeParser):
         symbols: dict[Value, str] = {}
         text = ""
         while self.position < end:
-            text += " " * (self.peek not in ",)" and not text.endswith("("))
+            if self.peek not in (",", ")") and not text.endswith("("):
+                text += " "
             if self.accept("symbol"):
                 self.expect("(")
                 text += symbols.setdefault(self.operand(), f"s{len(symbols)}")
                 self.expect(")")
+            elif self.kind == "VALUE":
+                text += dims.setdefault(self.operand(), f"d{len(dims)}")
             else:
-                text += dims.setdefault(self.operand(), f"d{len(dims)}") if self.kind == "VALUE" else self.advance()
+                text += self.advance()
         text = _UNARY_MINUS.sub(r"\1-", text)
         inputs = f"({', '.join(dims.values())})[{', '.join(symbols.values())}]"
         return affine.parse_map(f"{inputs} -> ({text})"), [*dims, *symbols]
@@ -286,10 +289,10 @@ class Parser(AttributeParser):
         self.default_dialect = self.op_class.default_dialect or self.default_dialect
         defined, opening = len(self.values), self.location
         self.expect("{")
-        blocks: list[Block] = []
         with self.nested():
-            while not self.accept("}") if blocks or not arguments else True:
-                blocks.append(self._block(() if blocks else arguments, opening))
+            blocks = [self._block(arguments, opening)] if arguments else []
+            while not self.accept("}"):
+                blocks.append(self._block((), opening))
         while len(self.values) > defined:
             self.values.popitem()
         self.values, self.default_dialect, self.block = outer

@@ -69,7 +69,7 @@ class Printer:
 
     def value(self, item: Index) -> str:
         """A block argument gets its name where it is first printed."""
-        return self.names.of.get(item) or self.names.define(item) if isinstance(item, Value) else str(item)
+        return self.names.define(item) if isinstance(item, Value) else str(item)
 
     def values(self, items: Iterable[Index]) -> str:
         return ", ".join(map(self.value, items))
