@@ -155,7 +155,8 @@ def einsum(spec: str, *shapes: Any, dtype: Any = "f32", buffers: bool = False) -
     reads = []
     for array, term in zip(arrays, terms):
         # As in NumPy, an axis of size 1 is repeated along a longer loop.
-        subscripts = ["0" if size == 1 != sizes[letter].value else letter for letter, size in zip(term, array.shape)]
+        axes = zip(term, array.shape)
+        subscripts = ["0" if size == 1 and sizes[letter].value != 1 else letter for letter, size in axes]
         reads.append(f"{array.name}_in[{', '.join(subscripts) or '()'}]")
     summed = len(sizes) > len(kept)
     out = program.output("out", [sizes[letter] for letter in kept])
@@ -211,6 +212,11 @@ def _letter_sizes(terms: Sequence[str], arrays: Sequence[Value]) -> dict[str, Ex
         if len({size for _, size in static} - {1}) > 1 or len(static) > len({array for array, _ in static}):
             found = " and ".join(f"{array.shape[axis]} in {array.name}" for array, axis in axes)
             raise TilerError(f"the shapes disagree on the length of {letter}: {found}")
-        longest = max(axes, key=lambda at: {1: 0, None: 1}.get(at[0].shape[at[1]], 2))
-        sizes[letter] = bounds.size_of(*longest)
+        sizes[letter] = bounds.size_of(*max(axes, key=_authority))
     return sizes
+
+
+def _authority(place: tuple[Value, int]) -> tuple[bool, bool]:
+    """An axis of size 1 may be repeated, so it says least about its loop; any other static size says most."""
+    array, axis = place
+    return array.shape[axis] != 1, array.shape[axis] is not None

@@ -21,7 +21,11 @@ from tiler.ir import REGISTRY, root_of
 
 NAMED = {name: cls for name, cls in REGISTRY.items() if issubclass(cls, Named) and cls.builtin}
 SPECIAL = ("linalg.elementwise", "linalg.contract", "linalg.fill_rng_2d", "linalg.select")
-SUMMING = [name for name, cls in NAMED.items() if name not in SPECIAL and not cls.formula.any_rank]
+SUMMING = [
+    name
+    for name, cls in NAMED.items()
+    if name not in SPECIAL and (issubclass(cls, Windowed) or not cls.formula.any_rank)
+]
 
 
 def tensor(shape, element):
@@ -46,7 +50,6 @@ def function(uses):
 def use(name, narrow, wide):
     """Loops get the lengths 2 and 3, and every spatial axis its own stride and dilation."""
     cls, head = NAMED[name], name
-    formula = cls.formula
     if issubclass(cls, Windowed):
         rank = len(cls.axes)
         strides, dilations = [2, 1, 3][:rank], [1, 3, 2][:rank]
@@ -55,6 +58,8 @@ def use(name, narrow, wide):
         bare = cls.__new__(cls)
         bare.properties = {"strides": tuple(strides), "dilations": tuple(dilations)}
         formula = bare.declaration
+    else:
+        formula = cls.formula
     maps = formula.maps(2)
     last = [2 if loop % 3 == 1 else 1 for loop in range(maps[0].dims)]
     shapes = [[index + 1 for index in each.evaluate(last)] for each in maps]

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
-from tiler.errors import UnsupportedError
+from tiler.errors import UnsupportedError, VerifyError
 from tiler.ir import Machine, Op, StringAttr, UnknownOp, Value, kinds
 from tiler.ir.fields import operands, optional_attribute, region, results
+
+O = TypeVar("O", bound=Op)  # noqa: E741
+
+VISIBILITIES = ("public", "private", "nested")
 
 
 class ModuleOp(Op, name="builtin.module"):
@@ -58,3 +62,11 @@ def lookup_symbol(user: Op, name: str) -> Op | None:
             if name in table or isinstance(scope, ModuleOp):
                 return table.get(name)
     return None
+
+
+def require_symbol(user: Op, name: str, kind: type[O], what: str) -> O:
+    """Like `lookup_symbol`, where `@name` must be an op of this kind."""
+    found = lookup_symbol(user, name)
+    if not isinstance(found, kind):
+        raise VerifyError(f"{user.name} names @{name}, but this module has no such {what}", user.location)
+    return found

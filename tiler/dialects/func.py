@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from tiler.dialects.builtin import lookup_symbol
+from tiler.dialects.builtin import VISIBILITIES, lookup_symbol, require_symbol
 from tiler.errors import UnsupportedError
 from tiler.ir import Attribute, DictAttr, Effect, FunctionType, Machine, Op, Type, kinds
 from tiler.ir.attributes import spell_symbol
 from tiler.ir.fields import attribute, operand, operands, optional_attribute, optional_region, result, results
 from tiler.syntax import Argument, Parser, Printer
 
-_VISIBILITIES = ("public", "private", "nested")
 _DICTIONARIES = kinds.list_of(kinds.DICTIONARY)
 
 
@@ -44,22 +43,18 @@ class FunctionLike(Op):
             parser.skip_location()
             return arguments[-1].type, attributes
 
-        visibility = parser.advance() if parser.peek in _VISIBILITIES else None
+        visibility = parser.advance() if parser.peek in VISIBILITIES else None
         name, inputs, outputs = parser.symbol(), parser.bracketed("(", parameter), []
         if parser.accept("->"):
             outputs = parser.bracketed("(", entry) if parser.peek == "(" else [(parser.type(), {})]
-        per_input, per_output = ([DictAttr.of(given) for _, given in side] for side in (inputs, outputs))
-        optional = {
-            "sym_visibility": visibility,
-            "arg_attrs": any(given.items for given in per_input) and per_input,
-            "res_attrs": any(given.items for given in per_output) and per_output,
-        }
         return cls(
             attrs=parser.attr_dict(keyword=True),
             sym_name=name,
             function_type=FunctionType(tuple(type_ for type_, _ in inputs), tuple(type_ for type_, _ in outputs)),
             body=parser.region(arguments) if parser.peek == "{" else None,
-            **{key: value for key, value in optional.items() if value},
+            sym_visibility=visibility,
+            arg_attrs=_dictionaries(inputs),
+            res_attrs=_dictionaries(outputs),
         )
 
     def print(self, printer: Printer) -> str | None:
@@ -82,11 +77,16 @@ class FunctionLike(Op):
 
     def verify(self) -> None:
         signature = self.function_type
-        self.require(self.sym_visibility in (None, *_VISIBILITIES), "must be public, private or nested")
+        self.require(self.sym_visibility in (None, *VISIBILITIES), "must be public, private or nested")
         for given, types in ((self.arg_attrs, signature.inputs), (self.res_attrs, signature.outputs)):
             self.require(given is None or len(given) == len(types), "needs one dictionary for each argument or result")
         if self.body:
             self.require_types("its block arguments", self.body.args, "its signature", signature.inputs)
+
+
+def _dictionaries(entries: Sequence[tuple[Type, dict[str, Attribute]]]) -> list[DictAttr] | None:
+    """The attributes of each argument or result; None if none has any."""
+    return [DictAttr.of(given) for _, given in entries] if any(given for _, given in entries) else None
 
 
 class Func(FunctionLike, name="func.func"):
@@ -115,10 +115,7 @@ class FunctionUser(Op):
 
     @property
     def function(self) -> Func:
-        found = lookup_symbol(self, self.callee)
-        self.require(isinstance(found, Func), f"names @{self.callee}, but this module has no such function")
-        assert isinstance(found, Func)
-        return found
+        return require_symbol(self, self.callee, Func, "function")
 
 
 class Call(FunctionUser, name="func.call"):

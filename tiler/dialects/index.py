@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import types
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 from tiler.dialects.arith import casts, compare, integers
 from tiler.ir import I1, INDEX, Attribute, IntegerAttr, IntegerType, Machine, Op, OpaqueAttr, Type, kinds
 from tiler.ir.fields import attribute, operand, result
+from tiler.ir.op import declare_op
 
 _BINARY: dict[str, type[Op]] = {
     "add": integers.AddI,
@@ -36,12 +36,8 @@ _BINARY: dict[str, type[Op]] = {
 }
 
 
-def _binary_members(body: dict[str, Any]) -> None:
-    body.update(lhs=operand(INDEX), format="$lhs, $rhs attr-dict", __module__=__name__)
-
-
 for _name, _base in _BINARY.items():
-    types.new_class(f"Index{_name.capitalize()}", (_base,), {"name": f"index.{_name}"}, _binary_members)
+    declare_op(f"index.{_name}", _base, lhs=operand(INDEX), format="$lhs, $rhs attr-dict")
 
 
 def _decode_predicate(given: Attribute) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import types
 from collections.abc import Callable, Iterable
 from fractions import Fraction
 from typing import Any, ClassVar
@@ -16,6 +15,7 @@ from tiler.dialects.arith.floats import FloatBinary, FloatUnary
 from tiler.dialects.arith.integers import IntegerBinary
 from tiler.errors import RunError
 from tiler.ir import I1, Op, Type, fields
+from tiler.ir.op import declare_op
 
 
 def _in_double(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -32,9 +32,7 @@ def _round_half_away(x: Any) -> Any:
 
 
 def _declare(name: str, base: type[Op], function: Callable[..., Any]) -> None:
-    """Register an op that differs from its base only in its function."""
-    members = {"function": staticmethod(function), "__module__": __name__}
-    types.new_class(name.capitalize(), (base,), {"name": f"math.{name}"}, lambda body: body.update(members))
+    declare_op(f"math.{name}", base, function=staticmethod(function))
 
 
 _UNARY: dict[str, Callable[[Any], Any]] = {

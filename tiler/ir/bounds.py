@@ -126,8 +126,10 @@ def _divisor(expr: Expr) -> int:
 
 def _atom_divisor(atom: Atom) -> int:
     if isinstance(atom, Compound):
+        if atom.kind in ("floordiv", "ceildiv"):
+            return 1
         divisors = map(_divisor, atom.args)
-        return math.prod(divisors) if atom.kind == "*" else 1 if "div" in atom.kind else math.gcd(*divisors)
+        return math.prod(divisors) if atom.kind == "*" else math.gcd(*divisors)
     span = range_of(atom)
     return 1 if span is None else math.gcd(divisor_of(span.lower), divisor_of(span.step))
 

@@ -51,7 +51,9 @@ class ValueField(Field[T]):
 
     def read(self, op: Op) -> Any:
         values = self.values(op)
-        return values if self.arity == "many" else values[0] if values else None
+        if self.arity == "many":
+            return values
+        return values[0] if values else None
 
     def as_tuple(self, given: Any) -> tuple[Any, ...]:
         if given is None:

@@ -21,6 +21,7 @@ from tiler.ir.attributes import (
     SymbolAttr,
 )
 from tiler.ir.types import I1, I32, I64, INDEX, AffineMapAttr, Attribute, IntegerType, TensorType, Type
+from tiler.limits import MAX_RANK
 
 T = TypeVar("T")
 A = TypeVar("A", bound=Attribute)
@@ -109,11 +110,16 @@ def dialect_enum(name: str, choices: Sequence[str], several: bool = False) -> Ki
     return Kind(decode, lambda word: OpaqueAttr(f"#{name}<{word}>"), "angled", normalize)
 
 
-def _decode_dense_integers(attribute: Attribute) -> tuple[int, ...]:
-    dense = expect(attribute, DenseAttr, "a dense<...> list of integers")
-    if dense.type.rank != 1 or dense.type.element != I64 or dense.type.static_shape[0] > 64:
-        raise VerifyError(f"must be a short list of i64, not {dense.type}")
-    return tuple(dense.value.tolist())
+def dense_integers(element: IntegerType) -> Kind[tuple[int, ...]]:
+    """`dense<[1, 2]> : tensor<2xi64>`, with one entry for each of some axes or loops."""
+
+    def decode(attribute: Attribute) -> tuple[int, ...]:
+        dense = expect(attribute, DenseAttr, f"a dense<...> list of {element}")
+        if dense.type.rank != 1 or dense.type.element != element or dense.type.static_shape[0] > MAX_RANK:
+            raise VerifyError(f"must be a short list of {element}, not {dense.type}")
+        return tuple(dense.value.tolist())
+
+    return Kind(decode, lambda values: DenseAttr.of(values, TensorType((len(values),), element)), normalize=tuple)
 
 
 ANY = instance(Attribute, "an attribute")
@@ -123,7 +129,6 @@ DICTIONARY = instance(DictAttr, "a dictionary in {...}")
 INT64, INT32, INDEX_INT = integer(I64), integer(I32), integer(INDEX)
 INT64_LIST = list_of(INT64)
 INT64_ARRAY, INT32_ARRAY, BOOL_ARRAY = dense_array(I64), dense_array(I32), dense_array(I1)
-DENSE_INTS = Kind(_decode_dense_integers, lambda v: DenseAttr.of(v, TensorType((len(v),), I64)), normalize=tuple)
 # Where MLIR keeps a flag as a plain property, its generic form says `false` for one that is not set.
 FLAG = Kind(lambda attribute: attribute != IntegerAttr(0, I1), lambda value: UNIT, "flag", bool)
 BOOL = Kind(

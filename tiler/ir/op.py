@@ -61,6 +61,7 @@ class Op:
     broadcasts: ClassVar[bool] = False  # `run` accepts arrays where the op has scalars, and works element by element
     fresh: ClassVar[bool] = False  # at run time, no result shares storage with an operand (`Machine.take` aside)
 
+    _own_fields: ClassVar[dict[str, Field[Any]]] = {}  # without the inherited ones
     fields: ClassVar[dict[str, Field[Any]]] = {}
     operand_fields: ClassVar[tuple[OperandField[Any], ...]] = ()
     operand_numbers: ClassVar[dict[str, int]] = {}
@@ -84,9 +85,10 @@ class Op:
     position: float
 
     def __init_subclass__(cls, name: str = "", register: bool = True) -> None:
+        cls._own_fields = {key: value for key, value in vars(cls).items() if isinstance(value, Field)}
         declared: dict[str, Field[Any]] = {}
         for base in reversed(cls.__mro__):
-            declared |= {key: value for key, value in vars(base).items() if isinstance(value, Field)}
+            declared |= vars(base).get("_own_fields", {})
         cls.fields = {key: field for key, field in declared.items() if getattr(cls, key) is field}
         listed = cls.fields.values()
         cls.operand_fields = tuple(field for field in listed if isinstance(field, OperandField))
@@ -382,6 +384,12 @@ class Op:
 
     def __repr__(self) -> str:
         return f"<{self.name} {', '.join(map(repr, self.results))}".rstrip() + ">"
+
+
+def declare_op(name: str, base: type[O], **members: Any) -> type[O]:
+    """Register an op that differs from `base` only in these class attributes."""
+    title = "".join(filter(str.isalnum, name.title()))
+    return type(title, (base,), {"__module__": base.__module__, **members}, name=name)
 
 
 def clone_block(block: Block, mapping: dict[Value, Value], keep_ids: bool = False) -> Block:

@@ -11,13 +11,10 @@ from tiler.dialects.arith.constant import content_of
 from tiler.dialects.arith.kinds import COMBINERS, REDUCTION_KIND, combine, suits
 from tiler.dialects.scf.sequential import CarryingLoop, shows_terminator, terminate
 from tiler.dialects.ub import zero_of
-from tiler.errors import VerifyError
 from tiler.ir import (
     I32,
     INDEX,
     AffineMap,
-    Attribute,
-    DenseAttr,
     Expr,
     IntegerSetAttr,
     Loop,
@@ -26,7 +23,6 @@ from tiler.ir import (
     Range,
     ShapedType,
     Symbol,
-    TensorType,
     Value,
     bounds,
     kinds,
@@ -34,7 +30,6 @@ from tiler.ir import (
     minimum,
 )
 from tiler.ir.fields import attribute, operands, optional_region, region, results
-from tiler.limits import MAX_RANK
 from tiler.syntax import Parser, Printer
 from tiler.syntax.affine import parse_map
 
@@ -85,7 +80,7 @@ class AffineFor(CarryingLoop, name="affine.for"):
         parser.expect("to")
         upper_map, upper_inputs = _parse_bound(parser, "min")
         step = parser.integer() if parser.accept("step") else 1
-        arguments, inits = parser.assignments() if parser.accept("iter_args") else ([], [])
+        arguments, inits = cls.parse_carried(parser)
         types, body = parser.arrow_types(), parser.region([variable, *arguments])
         return cls(
             parser.attr_dict(),
@@ -100,12 +95,11 @@ class AffineFor(CarryingLoop, name="affine.for"):
         )
 
     def print(self, printer: Printer) -> str:
-        variable, *arguments = self.body.args
+        variable = self.body.args[0]
         lower = _print_bound(printer, "max", self.lower_map, self.lower_inputs)
         upper = _print_bound(printer, "min", self.upper_map, self.upper_inputs)
         text = f" {printer.value(variable)} = {lower} to {upper}" + f" step {self.step}" * (self.step != 1)
-        if self.inits:
-            text += f" iter_args{printer.assignments(arguments, self.inits)} -> ({printer.types(self.inits)})"
+        text += self.print_carried(printer)
         body = printer.region(self.body, terminator=shows_terminator(self.body))
         return f"{text} {body}{printer.attr_dict(self, self.attribute_fields)}"
 
@@ -144,14 +138,7 @@ def _print_bound(printer: Printer, keyword: str, affine_map: AffineMap, inputs: 
     return f"{keyword} " * several + f"affine_map<{affine_map}>{printer.map_operands(affine_map, inputs)}"
 
 
-def _decode_groups(attribute: Attribute) -> tuple[int, ...]:
-    dense = kinds.expect(attribute, DenseAttr, "a dense<...> list of i32")
-    if dense.type.rank != 1 or dense.type.element != I32 or dense.type.static_shape[0] > MAX_RANK:
-        raise VerifyError(f"must be a short list of i32, not {dense.type}")
-    return tuple(dense.value.tolist())
-
-
-_GROUPS = kinds.Kind(_decode_groups, lambda sizes: DenseAttr.of(sizes, TensorType((len(sizes),), I32)), normalize=tuple)
+_GROUPS = kinds.dense_integers(I32)
 
 
 class AffineParallel(Loop, name="affine.parallel"):
@@ -266,7 +253,10 @@ def _parse_groups(parser: Parser, keyword: str) -> tuple[AffineMap, list[int], l
             return parser.affine_subscripts("(")
         start = parser.position
         while parser.peek not in (",", ")"):
-            parser.skip_brackets() if parser.peek == "(" else parser.advance()
+            if parser.peek == "(":
+                parser.skip_brackets()
+            else:
+                parser.advance()
         end = parser.position
         parser.seek(start)
         return parser.affine_expressions(end)
@@ -274,14 +264,14 @@ def _parse_groups(parser: Parser, keyword: str) -> tuple[AffineMap, list[int], l
     groups = parser.bracketed("(", group)
     dims = list(dict.fromkeys(value for each, inputs in groups for value in inputs[: each.dims]))
     symbols = list(dict.fromkeys(value for each, inputs in groups for value in inputs[each.dims :]))
-    dim_names, symbol_names = (
-        {value: f"{letter}{number}" for number, value in enumerate(values)}
-        for letter, values in (("d", dims), ("s", symbols))
-    )
-    spelt = ", ".join(
-        each.spell_results([(dim_names if at < each.dims else symbol_names)[value] for at, value in enumerate(inputs)])
-        for each, inputs in groups
-    )
+    dim_names = {value: f"d{number}" for number, value in enumerate(dims)}
+    symbol_names = {value: f"s{number}" for number, value in enumerate(symbols)}
+
+    def respelt(each: AffineMap, inputs: list[Value]) -> str:
+        names = [dim_names[value] for value in inputs[: each.dims]]
+        return each.spell_results(names + [symbol_names[value] for value in inputs[each.dims :]])
+
+    spelt = ", ".join(itertools.starmap(respelt, groups))
     whole = parse_map(f"({', '.join(dim_names.values())})[{', '.join(symbol_names.values())}] -> ({spelt})")
     return whole, [len(each.results) for each, _ in groups], dims + symbols
 
@@ -311,7 +301,8 @@ class AffineIf(Op, name="affine.if"):
         if not isinstance(condition, IntegerSetAttr):
             parser.fail("expected an affine_set", location)
         inputs, types = parser.map_operands(condition.set.constraints), parser.arrow_types()
-        then_body, else_body = parser.region(), parser.region() if parser.accept("else") else None
+        then_body = parser.region()
+        else_body = parser.region() if parser.accept("else") else None
         return cls(
             parser.attr_dict(),
             inputs=inputs,

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from tiler.dialects.legacy.reading import later, reads, rename, today
-from tiler.dialects.scf.forall import require_positive_steps
 from tiler.dialects.scf.parallel import Parallel, Reduce, ReduceReturn
+from tiler.dialects.scf.ranges import require_positive_steps
 from tiler.dialects.scf.sequential import For, Yield
 from tiler.errors import VerifyError, count
 from tiler.ir import INDEX, Block, Op, Rewriter

@@ -103,7 +103,7 @@ class Formula:
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             reason = error.msg if isinstance(error, SyntaxError) else "expected one statement"
             raise self._error(f"{reason}.\n  Write it like {_EXAMPLE}") from None
-        for node in ast.walk(statement):
+        for node in () if text.isascii() else ast.walk(statement):
             if isinstance(node, ast.Name) and not node.id.isascii():
                 raise self._error(f"MLIR's names are ASCII, and {node.id} is not")
         return statement
@@ -267,9 +267,9 @@ def _items(node: ast.expr) -> list[ast.expr]:
 
 
 def _children(node: ast.expr) -> list[ast.expr]:
-    return (
-        node.args if isinstance(node, ast.Call) else [n for n in ast.iter_child_nodes(node) if isinstance(n, ast.expr)]
-    )
+    if isinstance(node, ast.Call):
+        return node.args
+    return [child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
 
 
 def _accesses(node: ast.expr) -> Iterator[ast.expr]:

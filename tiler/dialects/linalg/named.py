@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 
 from tiler.dialects.linalg.formula import Formula
 from tiler.dialects.linalg.generic import Generic, generic_like
-from tiler.dialects.linalg.structured import ARRAYS, Structured
+from tiler.dialects.linalg.structured import Structured
 from tiler.errors import VerifyError, count
-from tiler.ir import UNIT, AffineMap, Attribute, Block, Box, Op, Rewriter, Tile, Type, Value, kinds
+from tiler.ir import UNIT, AffineMap, Attribute, Block, Box, Op, Rewriter, Tile, Value, kinds
 from tiler.ir.fields import optional_attribute
-from tiler.ir.op import SEGMENTS_KEY
+from tiler.ir.op import SEGMENTS_KEY, declare_op
 from tiler.ir.types import spell_results
 from tiler.syntax import Parser, Printer
 
@@ -23,7 +23,7 @@ CAST = kinds.dialect_enum("linalg.type_fn", ("cast_signed", "cast_unsigned"))
 class Named(Structured):
     """Written `name {attributes} ins(...) outs(...) -> types`. The constructor builds the body."""
 
-    formula: ClassVar[Formula]
+    formula: ClassVar[Formula]  # unless the class overrides `declaration`
     builtin: ClassVar[bool] = True  # MLIR knows it; any other is exported as linalg.generic
     converts: ClassVar[bool] = True  # its inputs are converted to the element type of its output
     unsigned: ClassVar[bool] = False  # as unsigned integers
@@ -45,10 +45,6 @@ class Named(Structured):
     @property
     def iterator_types(self) -> tuple[str, ...]:
         return self.declaration.iterator_types(self.outputs[0].rank)
-
-    @property
-    def elements(self) -> tuple[Type, ...]:
-        return tuple(each.type.element_type if isinstance(each.type, ARRAYS) else each.type for each in self.operands)
 
     def build_body(self) -> Block:
         return self.declaration.body(self.elements, self.converts, self.converts_unsigned)
@@ -121,10 +117,9 @@ class Casting(Named):
         return self.cast == "cast_unsigned"
 
 
-def declare(name: str, formula: Formula, base: type[Named] = Named, **traits: Any) -> type[Named]:
+def declare(name: str, formula: Formula, **traits: Any) -> type[Named]:
     """Register a named op that needs no code of its own."""
-    title = name.partition(".")[2].title().replace("_", "")
-    return type(title, (base,), {"formula": formula, "__doc__": f"`{formula.text}`", **traits}, name=name)
+    return declare_op(name, Named, formula=formula, **traits)
 
 
 def generic_of(formula: Formula, inputs: Sequence[Value], output: Value, tag: str = "") -> Generic:

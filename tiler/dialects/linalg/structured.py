@@ -58,6 +58,11 @@ class Structured(Tileable):
         return self.indexing_maps[len(self.inputs) :]
 
     @property
+    def elements(self) -> tuple[Type, ...]:
+        """The type that the body sees of each operand."""
+        return tuple(each.type.element_type if isinstance(each.type, ARRAYS) else each.type for each in self.operands)
+
+    @property
     def on_buffers(self) -> bool:
         return any(isinstance(value.type, MemRefType) for value in self.operands)
 
@@ -101,14 +106,8 @@ class Structured(Tileable):
             )
             rank = len(array_shape(value))
             self.require(len(each.results) == rank, f"needs a map with {count(rank, 'result')} for {value}")
-        self.verify_body()
+        self.require_types("its block arguments", self.body.args, "the elements of its operands", self.elements)
         self._verify_shapes()
-
-    def verify_body(self) -> None:
-        elements = [
-            value.type.element_type if isinstance(value.type, ARRAYS) else value.type for value in self.operands
-        ]
-        self.require_types("its block arguments", self.body.args, "the elements of its operands", elements)
 
     def _verify_shapes(self) -> None:
         sizes: dict[int, int] = {}

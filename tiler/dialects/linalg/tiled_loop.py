@@ -7,15 +7,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from tiler.dialects.linalg.structured import ARRAYS, Yield
-from tiler.dialects.scf.forall import run_time_ranges
-from tiler.dialects.scf.parallel import operand_ranges, parse_limits, print_limits, verify_limits
+from tiler.dialects.scf.ranges import operand_ranges, parse_limits, print_limits, run_time_ranges, verify_limits
 from tiler.dialects.scf.sequential import keeps_sizes, terminate
 from tiler.errors import count
 from tiler.ir import INDEX, PARALLEL, REDUCTION, Loop, Machine, MemRefType, Op, Range, TensorType, Type, Value, kinds
 from tiler.ir.attributes import quote
 from tiler.ir.fields import operands, optional_attribute, region, results
-from tiler.syntax import Parser, Printer
-from tiler.syntax.parser import Argument
+from tiler.syntax import Argument, Parser, Printer
 
 _STRINGS = kinds.list_of(kinds.STRING)
 

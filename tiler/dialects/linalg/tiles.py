@@ -36,7 +36,7 @@ class Window(NamedTuple):
 
 
 def build_tile(op: Structured, rewriter: Rewriter, tile: Box, destinations: Sequence[Value]) -> Tile:
-    from tiler.dialects.linalg.generic import generic_like
+    from tiler.dialects.linalg.generic import generic_like  # a Generic is a Structured, which imports this
 
     full = op.loop_sizes()
     cut = {loop for loop, size in enumerate(full) if tile.offsets[loop] != 0 or tile.sizes[loop] != size}

@@ -13,10 +13,12 @@ from typing import ClassVar
 from tiler.dialects.linalg.formula import Formula
 from tiler.dialects.linalg.named import Named, declare
 from tiler.errors import VerifyError
-from tiler.ir import I64, Attribute, DenseAttr, TensorType, kinds
+from tiler.ir import I64, Attribute, kinds
 from tiler.ir.fields import optional_attribute
+from tiler.ir.op import declare_op
 
 _SPATIAL = "dhw"
+_INTEGERS = kinds.dense_integers(I64)
 
 
 class _Steps(tuple[int, ...]):
@@ -26,13 +28,13 @@ class _Steps(tuple[int, ...]):
 
 
 def _decode_steps(attribute: Attribute) -> tuple[int, ...]:
-    steps = _Steps(kinds.DENSE_INTS.decode(attribute))
+    steps = _Steps(_INTEGERS.decode(attribute))
     steps.written = attribute
     return steps
 
 
 def _encode_steps(steps: tuple[int, ...]) -> Attribute:
-    return getattr(steps, "written", None) or DenseAttr.of(steps, TensorType((len(steps),), I64))
+    return getattr(steps, "written", None) or _INTEGERS.encode(steps)
 
 
 _STEPS = kinds.Kind(_decode_steps, _encode_steps, normalize=lambda s: s if isinstance(s, _Steps) else tuple(s))
@@ -80,9 +82,7 @@ def _declare(name: str, text: str, image: str, loops: str, inputs: str, unsigned
     axes = "".join(letter for letter in image if letter in _SPATIAL)
     groups = {"O": _subscripts(axes, "o*"), "K": _subscripts(axes, "k*")}
     template = (text, ", ".join(groups.get(letter, letter) for letter in loops), inputs)
-    ones = (1,) * len(axes)
-    formula = _formula(template, axes, ones, ones)
-    declare(f"linalg.{name}", formula, Windowed, template=template, axes=axes, unsigned=unsigned)
+    declare_op(f"linalg.{name}", Windowed, template=template, axes=axes, unsigned=unsigned)
 
 
 def _convolution(family: str, image: str, weights: str, output: str, loops: str, quantized: bool = False) -> None:

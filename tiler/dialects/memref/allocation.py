@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tiler.dialects.builtin import lookup_symbol
+from tiler.dialects.builtin import VISIBILITIES, require_symbol
 from tiler.dialects.memref.memory import ANY_MEMREF, free, memref_type, require_memrefs
 from tiler.dialects.scf.sequential import shows_terminator, terminate
 from tiler.dialects.slices import dynamic_size, fill_shape
@@ -190,7 +190,7 @@ class Global(Aligned, name="memref.global"):
         super().verify()
         type_, value = self.memref_type, self.initial_value
         self.require(type_.is_static, "needs a memref type of static shape")
-        self.require(self.sym_visibility in (None, "public", "private", "nested"), "must be public, private or nested")
+        self.require(self.sym_visibility in (None, *VISIBILITIES), "must be public, private or nested")
         tensor = TensorType(type_.shape, type_.element)
         fits = isinstance(value, DenseAttr | DenseResourceAttr) and value.type == tensor
         self.require(fits or value in (None, UNIT), f"needs a constant of type {tensor} as its initial value")
@@ -204,10 +204,7 @@ class GetGlobal(Op, name="memref.get_global"):
 
     @property
     def definition(self) -> Global:
-        found = lookup_symbol(self, self.symbol)
-        self.require(isinstance(found, Global), f"names @{self.symbol}, but this module has no such memref.global")
-        assert isinstance(found, Global)
-        return found
+        return require_symbol(self, self.symbol, Global, "memref.global")
 
     def verify(self) -> None:
         self.require_types("its result", self.results, f"@{self.symbol}", [self.definition.memref_type])

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from tiler.errors import RunError
-from tiler.ir import INDEX, Block, Loop, Machine, Op, Range, TensorType, Type, Value, bounds, kinds
+from tiler.dialects.scf.ranges import operand_ranges, require_positive_steps, run_time_ranges
+from tiler.ir import INDEX, Block, Loop, Machine, Op, Range, TensorType, Type, Value, kinds
 from tiler.ir.fields import mixed, operands, optional_attribute, region, results
 from tiler.syntax import Parser, Printer
 
@@ -35,7 +35,7 @@ class Forall(Loop, name="scf.forall"):
 
     @property
     def ranges(self) -> Sequence[Range]:
-        return [Range(*map(bounds.expr_of, limits)) for limits in zip(self.lower, self.upper, self.steps)]
+        return operand_ranges(self.lower, self.upper, self.steps)
 
     @property
     def parallel(self) -> Sequence[bool]:
@@ -108,14 +108,3 @@ class Forall(Loop, name="scf.forall"):
             for insertion in insertions:
                 machine.execute(insertion)
         return shared
-
-
-def require_positive_steps(loop: Loop) -> None:
-    for span in loop.ranges:
-        loop.require(span.step.value is None or span.step.value > 0, f"needs a positive step, not {span.step.value}")
-
-
-def run_time_ranges(lower: Sequence[int], upper: Sequence[int], steps: Sequence[int]) -> list[range]:
-    if any(step <= 0 for step in steps):
-        raise RunError(f"the loop has the steps {list(steps)}; each must be positive")
-    return [range(*limits) for limits in zip(lower, upper, steps)]

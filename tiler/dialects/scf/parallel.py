@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from tiler.dialects.scf.forall import require_positive_steps, run_time_ranges
+from tiler.dialects.scf.ranges import operand_ranges, parse_limits, print_limits, run_time_ranges, verify_limits
 from tiler.dialects.scf.sequential import shows_terminator, terminate
-from tiler.errors import count
-from tiler.ir import INDEX, Loop, Machine, Op, Range, Type, Value, bounds
+from tiler.ir import INDEX, Loop, Machine, Op, Range, Type, Value
 from tiler.ir.fields import operand, operands, region, region_list, results
 from tiler.syntax import Parser, Printer
 
@@ -103,34 +102,3 @@ class Parallel(Loop, name="scf.parallel"):
             terms = machine.run_block(self.body, point)
             totals = [machine.run_block(block, pair)[0] for block, *pair in zip(reductions, totals, terms)]
         return totals
-
-
-# `(%i, %j) = (...) to (...) step (...)`, which `linalg.tiled_loop` has too.
-
-
-def parse_limits(parser: Parser) -> dict[str, Any]:
-    limits = {}
-    for keyword, name in (("=", "lower"), ("to", "upper"), ("step", "steps")):
-        parser.expect(keyword)
-        limits[name] = parser.operand_list("(")
-    return limits
-
-
-def print_limits(printer: Printer, *lists: Sequence[Value]) -> str:
-    return " ({}) = ({}) to ({}) step ({})".format(*map(printer.values, lists))
-
-
-def verify_limits(loop: Loop, lower: Sequence[Value], upper: Sequence[Value], steps: Sequence[Value]) -> int:
-    """Returns the number of loops."""
-    loop.require(
-        len(lower) == len(upper) == len(steps),
-        f"needs as many bounds as steps, but has {count(len(lower), 'lower bound')}, "
-        f"{count(len(upper), 'upper bound')} and {count(len(steps), 'step')}",
-    )
-    loop.require(steps, "needs at least one dimension")
-    require_positive_steps(loop)
-    return len(steps)
-
-
-def operand_ranges(lower: Sequence[Value], upper: Sequence[Value], steps: Sequence[Value]) -> list[Range]:
-    return [Range(*map(bounds.expr_of, limits)) for limits in zip(lower, upper, steps)]

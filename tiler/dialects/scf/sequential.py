@@ -8,7 +8,7 @@ from typing import Any
 from tiler.errors import RunError
 from tiler.ir import INDEX, Block, IndexType, IntegerType, Loop, Machine, Op, Range, Type, Value, bounds
 from tiler.ir.fields import flag, operand, operands, region, results
-from tiler.syntax import Parser, Printer
+from tiler.syntax import Argument, Parser, Printer
 
 
 class Yield(Op, name="scf.yield"):
@@ -38,11 +38,14 @@ def shows_terminator(block: Block) -> bool:
 def keeps_sizes(body: Block, number: int, argument: Value, init: Value) -> bool:
     """Whether what a loop yields for a carried value is an update of it. It is, while the body is being built."""
     last = body.last
-    yielded: Value | None = last.operands[number] if last and last.is_terminator and last.operands else argument
-    while yielded is not None and yielded is not argument and yielded is not init:
-        op = yielded.op
-        yielded = None if op is None else op.operands[0] if op.name == "tensor.cast" else op.tied_operand(yielded)
-    return yielded is not None
+    if last is None or not last.is_terminator or not last.operands:
+        return True
+    yielded: Value | None = last.operands[number]
+    while yielded is not argument and yielded is not init:
+        if yielded is None or (op := yielded.op) is None:
+            return False
+        yielded = op.operands[0] if op.name == "tensor.cast" else op.tied_operand(yielded)
+    return True
 
 
 class CarryingLoop(Loop):
@@ -56,6 +59,15 @@ class CarryingLoop(Loop):
 
     def infer_types(self) -> Iterable[Type]:
         return [value.type for value in self.inits]
+
+    @staticmethod
+    def parse_carried(parser: Parser) -> tuple[list[Argument], list[Value]]:
+        return parser.assignments() if parser.accept("iter_args") else ([], [])
+
+    def print_carried(self, printer: Printer) -> str:
+        if not self.inits:
+            return ""
+        return f" iter_args{printer.assignments(self.loop_body.args[1:], self.inits)} -> ({printer.types(self.inits)})"
 
     def verify(self) -> None:
         types = [value.type for value in self.inits]
@@ -104,18 +116,17 @@ class For(CarryingLoop, name="scf.for"):
         for keyword, name in (("=", "lower"), ("to", "upper"), ("step", "step")):
             parser.expect(keyword)
             limits[name] = parser.operand()
-        arguments, inits = parser.assignments() if parser.accept("iter_args") else ([], [])
+        arguments, inits = cls.parse_carried(parser)
         types = parser.arrow_types()
         type_ = parser.type() if parser.accept(":") else INDEX
         body = parser.region([variable._replace(type=type_), *arguments])
         return cls(parser.attr_dict(), **limits, unsigned=unsigned, inits=inits, outputs=types, body=body)
 
     def print(self, printer: Printer) -> str:
-        variable, *arguments = self.body.args
+        variable = self.body.args[0]
         lower, upper, step = map(printer.value, self.operands[:3])
         text = f"{' unsigned' * self.unsigned} {printer.value(variable)} = {lower} to {upper} step {step}"
-        if self.inits:
-            text += f" iter_args{printer.assignments(arguments, self.inits)} -> ({printer.types(self.inits)})"
+        text += self.print_carried(printer)
         if variable.type != INDEX:
             text += f" : {variable.type}"
         body = printer.region(self.body, terminator=shows_terminator(self.body))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tiler.dialects.builtin import ModuleOp, lookup_symbol
+from tiler.dialects.builtin import ModuleOp, require_symbol
 from tiler.dialects.func import FunctionLike
 from tiler.dialects.transform.base import TransformOp
 from tiler.ir import I32, Block, Op, kinds
@@ -109,10 +109,7 @@ class Include(TransformOp, name="transform.include"):
 
     @property
     def sequence(self) -> NamedSequence:
-        found = lookup_symbol(self, self.callee)
-        self.require(isinstance(found, NamedSequence), f"names @{self.callee}, but there is no such named sequence")
-        assert isinstance(found, NamedSequence)
-        return found
+        return require_symbol(self, self.callee, NamedSequence, "named sequence")
 
     def verify(self) -> None:
         super().verify()
