@@ -199,9 +199,10 @@ def test_a_parallel_reduction_becomes_a_carried_value():
     assert tiler.run(s, 5) == 7 + 10 * 3
 
 
-def test_a_script_leaves_a_loop_that_is_shorter_than_its_factor():
+def test_a_script_unrolls_a_loop_that_is_shorter_than_its_factor():
     before = program("scf.for %i = %c0 to %c3 step %c1")
     text = before.unroll(top(before), 2).to_script(payload=True).replace("factor = 2", "factor = 4")
     with pytest.warns(tiler.TilerWarning, match="runs 3 times"):
         after = tiler.Schedule(tiler.parse(text)).apply_script()
-    assert loop_outline(after.to_mlir()) == loop_outline(mlir_transform(text)) != []
+    assert loop_outline(after.to_mlir()) == loop_outline(mlir_transform(after.to_script(payload=True))) == []
+    assert loop_outline(mlir_transform(text)) != []

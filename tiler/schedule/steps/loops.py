@@ -69,7 +69,6 @@ def unroll(run: Run, target: Target, factor: int) -> Results:
 
     Iterations that are left over get a loop of their own. A factor that reaches the trip count unrolls the loop
     completely, and no loop is left. It works on `scf.for` and `affine.for`, and keeps the order of the work.
-    In a script, a factor above the trip count leaves an `scf.for` as it is, with a warning, because MLIR does.
 
     Gives `.loop` and `.remainder`, each empty if there is no such loop.
 
@@ -78,10 +77,9 @@ def unroll(run: Run, target: Target, factor: int) -> Results:
     3
     """
     loops = run.ops(target, CarryingLoop, _SEQUENTIAL)
-    for loop in list(loops) if run.in_script else ():
-        if isinstance(loop, For) and 1 < (trips := trip_counts(loop)[0] or 0) < factor:
-            run.warn(f"loop {loop.loop_names[0]} runs {trips} times, so MLIR does not unroll it by {factor}")
-            loops.remove(loop)
+    for loop in loops if run.in_script else ():
+        if 1 < (trips := trip_counts(loop)[0] or 0) < factor:
+            run.warn(f"loop {loop.loop_names[0]} runs {trips} times: tiler unrolls it completely, but MLIR would not")
     return _unroll_each(run, loops, factor, unrolling.unroll)
 
 
