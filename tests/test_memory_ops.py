@@ -274,3 +274,27 @@ def test_indirect_calls_reallocation_and_ownership():
 def test_damaged_programs_give_a_module_or_a_tiler_error(name):
     generator = random.Random(name)
     assert {mutation.check(mutation.mutate(PROGRAMS[name], generator)) for _ in range(150)} == {True, False}
+
+
+def test_buffers_of_vectors():
+    vector, rows = "vector<4xf32>", "memref<3xvector<4xf32>>"
+    text = f"""func.func @f(%a: memref<4xf32>) -> f32 {{
+      %i = arith.constant 1 : index
+      %ramp = arith.constant dense<[1.0, 2.0, 3.0, 4.0]> : {vector}
+      %whole = vector.type_cast %a : memref<4xf32> to memref<{vector}>
+      %given = memref.load %whole[] : memref<{vector}>
+      %m = memref.alloc() : {rows}
+      linalg.fill ins(%ramp : {vector}) outs(%m : {rows})
+      vector.store %given, %m[%i] : {rows}, {vector}
+      %old = vector.load %m[%i] : {rows}, {vector}
+      linalg.map {{ arith.mulf }} ins(%m, %m : {rows}, {rows}) outs(%m : {rows})
+      %squares = affine.load %m[2] : {rows}
+      %sum = arith.addf %old, %squares : {vector}
+      memref.store %sum, %whole[] : memref<{vector}>
+      %last = vector.extract %given[3] : f32 from {vector}
+      return %last : f32
+    }}"""
+    assert_round_trips(text)
+    a = np.array([10, 20, 30, 40], "f4")
+    assert tiler.run(tiler.parse(text), a) == 40
+    assert a.tolist() == [11, 24, 39, 56]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tiler.errors import RunError, count
-from tiler.ir import INDEX, Op, Type, Value
+from tiler.ir import INDEX, Op, Type, Value, VectorType
 
 
 def verify_subscripts(op: Op, array: Value, subscripts: int, element: Value | None = None) -> None:
@@ -29,4 +29,11 @@ def check_subscripts(of: Value, array: np.ndarray, subscripts: Sequence[Any]) ->
 
 def as_content(element: Any, type_: Type) -> Any:
     """An element read from an array, as the interpreter holds it."""
+    if isinstance(type_, VectorType):
+        return np.array(element["vector"])
     return int(element) if isinstance(element, np.int64) and type_ == INDEX else element
+
+
+def as_element(content: Any, type_: Type) -> Any:
+    """The reverse of `as_content`."""
+    return np.array((content,), type_.record_dtype) if isinstance(type_, VectorType) else content

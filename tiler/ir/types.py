@@ -117,7 +117,8 @@ class ShapedType(Type):
     @property
     def dtype(self) -> np.dtype[Any]:
         if isinstance(self.element, ShapedType):
-            return super().dtype
+            holds_vectors = isinstance(self, MemRefType) and isinstance(self.element, VectorType)
+            return self.element.record_dtype if holds_vectors else super().dtype  # type: ignore[attr-defined]
         return self.element.dtype
 
     def with_element(self, element: Type) -> Self:
@@ -141,6 +142,11 @@ class TensorType(ShapedType):
 
 @dataclass(frozen=True, repr=False)
 class VectorType(ShapedType):
+    @property
+    def record_dtype(self) -> np.dtype[Any]:
+        """The NumPy type that holds a whole vector as one element of a memref."""
+        return np.dtype([("vector", self.dtype, self.static_shape)])
+
     def __str__(self) -> str:
         return self._spell("vector")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,7 @@ from tiler.errors import RunError, TilerError, UnsupportedError
 from tiler.ir import Block, Index, Loop, Module, Op, Type, UnknownOp, Value
 from tiler.limits import MAX_NESTING, MAX_RUN_ELEMENTS
 from tiler.runtime.arguments import Caller, find_function
+from tiler.runtime.lanes import Lanes
 from tiler.runtime.progress import Progress
 from tiler.runtime.races import RaceError, RaceWatch
 
@@ -49,6 +50,7 @@ class Interpreter:
         self._may_overwrite: dict[tuple[Op, Value], bool] = {}
         self._live_elements = 0
         self._calls = 0
+        self._lanes = Lanes(self)
         self._progress = Progress("running")
 
     def run(self, function: Func, arguments: Sequence[Any]) -> list[Any]:
@@ -75,9 +77,12 @@ class Interpreter:
     def execute(self, op: Op) -> None:
         contents = self._contents
         try:
+            if op.regions and isinstance(op, Loop) and not self._find_races and self._lanes.run(op):
+                return
             output = op.run(self, *[contents[value] for value in op.operands])
         except TilerError as error:
-            raise self._placed(error, op) from None
+            failure = None if op.regions else self._lanes.failing_lane(op)
+            raise (self._placed(failure[0], op, failure[1]) if failure else self._placed(error, op)) from None
         except MemoryError:
             raise self._placed(RunError("there is not enough memory"), op) from None
         if type(output) is list:
@@ -85,19 +90,20 @@ class Interpreter:
         elif op.results:
             contents[op.results[0]] = output
 
-    def _placed(self, error: TilerError, op: Op) -> TilerError:
+    def _placed(self, error: TilerError, op: Op, lane: Mapping[str, int] | None = None) -> TilerError:
         if not hasattr(error, "op"):
             error.op = op  # type: ignore[attr-defined]
             headline, newline, rest = error.message.partition("\n")
             if not isinstance(error, UnsupportedError | RaceError):
-                where = self._iteration()
+                where = self._iteration(lane or {})
                 error.message = f"{op.name}{f' at {where}' if where else ''}: {headline}{newline}{rest}"
                 error.args = (error.message,)
         error.location = error.location or op.location
         return error
 
-    def _iteration(self) -> str:
-        return ", ".join(f"{name}={index}" for loop in self._loops for name, index in zip(loop.names, loop.point))
+    def _iteration(self, lane: Mapping[str, int]) -> str:
+        indices = (pair for loop in self._loops for pair in zip(loop.names, loop.point))
+        return ", ".join(f"{name}={lane.get(name, index)}" for name, index in indices)
 
     def run_block(self, block: Block, arguments: Sequence[Any] = ()) -> list[Any]:
         contents = self._contents
@@ -143,7 +149,7 @@ class Interpreter:
         fraction = 0.0
         for loop in reversed(self._loops):
             fraction = (loop.done + fraction) / loop.total
-        self._progress.show(fraction, self._iteration())
+        self._progress.show(fraction, self._iteration({}))
 
     def allocate(self, shape: Sequence[int], type_: Type) -> np.ndarray:
         if any(size < 0 for size in shape):

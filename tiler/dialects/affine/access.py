@@ -9,8 +9,8 @@ import numpy as np
 
 from tiler.dialects.affine.scope import verify_map_operands
 from tiler.dialects.memref.access import ElementAccess, PrefetchHint
-from tiler.dialects.memref.memory import element_view
-from tiler.dialects.subscripts import as_content, check_subscripts, verify_subscripts
+from tiler.dialects.memref.memory import load, store
+from tiler.dialects.subscripts import check_subscripts, verify_subscripts
 from tiler.errors import RunError
 from tiler.ir import INDEX, Effect, Expr, Machine, MemRefType, Op, Value, VectorType, bounds, kinds
 from tiler.ir.fields import OperandField, attribute, operand, operands, result
@@ -54,8 +54,7 @@ class Load(AffineAccess, ElementAccess, name="affine.load"):
         return [Effect("read", self.memref)]
 
     def run(self, machine: Machine, memref: np.ndarray, *indices: int) -> Any:
-        element = element_view(machine, self.operands[0], self.map.evaluate(indices))
-        return as_content(element[()], self.results[0].type)
+        return load(machine, self.operands[0], self.map.evaluate(indices))
 
 
 class Store(AffineAccess, ElementAccess, name="affine.store"):
@@ -71,7 +70,7 @@ class Store(AffineAccess, ElementAccess, name="affine.store"):
         return [Effect("write", self.memref)]
 
     def run(self, machine: Machine, value: Any, memref: np.ndarray, *indices: int) -> None:
-        element_view(machine, self.operands[1], self.map.evaluate(indices), write=True)[()] = value
+        store(machine, value, self.operands[1], self.map.evaluate(indices))
 
 
 class VectorAccess(AffineAccess):

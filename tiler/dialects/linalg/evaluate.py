@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tiler.dialects.subscripts import as_content, as_element
 from tiler.errors import RunError
 from tiler.ir import INDEX, AffineMap, Dim, Expr, Machine, MemRefType, TensorType
 
@@ -151,7 +152,7 @@ class _Nest:
         first = array[(*origin, ...)]
         strides = [sum(e.terms.get(Dim(n), 0) * s for e, s in zip(indexing.results, array.strides)) for n in loops]
         shape = [self.sizes[n] if n in indexing.used_dims or n in self.in_order else 1 for n in loops]
-        raw = first.view(f"u{array.itemsize}")  # as_strided loses a dtype that is not NumPy's own
+        raw = first.view(f"V{array.itemsize}")  # as_strided loses a dtype that is not NumPy's own
         return np.lib.stride_tricks.as_strided(raw, shape, strides).view(array.dtype)
 
 
@@ -162,6 +163,8 @@ def _run_body(op: Structured, machine: Machine, nest: _Nest, point: tuple[int, .
     for argument in op.body.args:
         if argument.type == INDEX and np.ndim(elements[argument.index]) == 0:
             elements[argument.index] = int(elements[argument.index])
+        elif argument.rank and nest.is_array[argument.index]:
+            elements[argument.index] = as_content(elements[argument.index], argument.type)
     return machine.run_block(op.body, elements)
 
 
@@ -175,7 +178,7 @@ def _run_nest(op: Structured, machine: Machine, nest: _Nest) -> None:
                 results = [np.array(each) for each in results]
             for number, each in enumerate(results, first_output):
                 array, key = nest.locate(number, point)
-                array[key] = each
+                array[key] = as_element(each, op.operands[number].type.element_type)
     except RunError as error:
         if nest.at_once:  # go through the failing step one element at a time, to name the iteration
             single = _Nest(op, nest.maps, nest.arrays, nest.sizes, [])

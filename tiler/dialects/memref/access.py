@@ -9,8 +9,8 @@ import numpy as np
 
 from tiler.dialects.arith.kinds import REDUCTION_KIND, combine, suits
 from tiler.dialects.memref.allocation import Aligned
-from tiler.dialects.memref.memory import ANY_MEMREF, element_view, require_memrefs
-from tiler.dialects.subscripts import as_content, check_subscripts, verify_subscripts
+from tiler.dialects.memref.memory import ANY_MEMREF, load, require_memrefs, store
+from tiler.dialects.subscripts import as_content, as_element, check_subscripts, verify_subscripts
 from tiler.errors import RunError
 from tiler.ir import INDEX, Effect, Expr, Machine, MemRefType, Op, Type, Value, bounds, kinds
 from tiler.ir.fields import OperandField, attribute, operand, operands, optional_attribute, region, result
@@ -47,7 +47,7 @@ class Load(ElementAccess, Aligned, name="memref.load"):
         return [Effect("read", self.memref)]
 
     def run(self, machine: Machine, memref: np.ndarray, *indices: int) -> Any:
-        return as_content(element_view(machine, self.operands[0], indices)[()], self.results[0].type)
+        return load(machine, self.operands[0], indices)
 
 
 class Store(ElementAccess, Aligned, name="memref.store"):
@@ -65,7 +65,7 @@ class Store(ElementAccess, Aligned, name="memref.store"):
         return [Effect("write", self.memref)]
 
     def run(self, machine: Machine, value: Any, memref: np.ndarray, *indices: int) -> None:
-        element_view(machine, self.operands[1], indices, write=True)[()] = value
+        store(machine, value, self.operands[1], indices)
 
 
 class Copy(Op, name="memref.copy"):
@@ -109,7 +109,7 @@ class Atomic(ElementAccess):
         memref, point = machine[self.memref], tuple(machine.indices(self.indices))
         check_subscripts(self.memref, memref, point)
         old = as_content(memref[point], self.result.type)
-        memref[point] = self.updated(machine, old)
+        memref[point] = as_element(self.updated(machine, old), self.result.type)
         return old
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tiler.dialects.subscripts import check_subscripts
+from tiler.dialects.subscripts import as_content, as_element, check_subscripts
 from tiler.errors import RunError
 from tiler.ir import Machine, MemRefType, Op, UnrankedType, Value
 
@@ -55,13 +55,21 @@ def check_alive(machine: Machine, array: np.ndarray, of: Value) -> None:
         raise RunError(f"the memory of {of} has already been deallocated")
 
 
-def element_view(machine: Machine, of: Value, subscripts: Sequence[int], write: bool = False) -> np.ndarray:
-    """One element as an array of rank 0, checked and reported as an access."""
+def load(machine: Machine, of: Value, subscripts: Sequence[Any]) -> Any:
+    """One element, checked and reported as an access. Subscripts that are arrays give one for each lane."""
+    return as_content(_accessed(machine, of, subscripts, False)[tuple(subscripts)], of.type.element_type)
+
+
+def store(machine: Machine, content: Any, of: Value, subscripts: Sequence[Any]) -> None:
+    _accessed(machine, of, subscripts, True)[(*subscripts, ...)] = as_element(content, of.type.element_type)
+
+
+def _accessed(machine: Machine, of: Value, subscripts: Sequence[Any], write: bool) -> np.ndarray:
     array = machine[of]
     check_subscripts(of, array, subscripts)
-    element = array[(*subscripts, ...)]
-    machine.touch(element, of, write)
-    return element
+    in_lanes = np.ndarray in map(type, subscripts)
+    machine.touch(array if in_lanes else array[(*subscripts, ...)], of, write)
+    return array
 
 
 def base_of(machine: Machine, value: Value) -> np.ndarray:

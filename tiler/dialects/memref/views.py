@@ -319,5 +319,5 @@ class ReinterpretCast(Viewing, name="memref.reinterpret_cast"):
         if first < 0 or last >= memory.size:
             raise RunError(f"elements {first} to {last} are out of bounds for the {memory.size} behind {self.source}")
         steps = [stride * memory.itemsize if size > 1 else 0 for size, stride in zip(sizes, strides)]
-        raw = memory[offset:].view(f"u{memory.itemsize}")  # as_strided loses a dtype that is not NumPy's own
+        raw = memory[offset:].view(f"V{memory.itemsize}")  # as_strided loses a dtype that is not NumPy's own
         return np.lib.stride_tricks.as_strided(raw, sizes, steps).view(memory.dtype)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from tiler.dialects.memref import memory
 from tiler.dialects.vector.lanes import mask_type, shape_of
 from tiler.dialects.vector.masks import Maskable, require_mask
 from tiler.dialects.vector.window import Window
@@ -53,7 +55,8 @@ class Access(Op):
     @property
     def extents(self) -> tuple[int, ...]:
         """How many elements the vector spans along each axis of `base`."""
-        padded = (1,) * self.base.rank + shape_of(self.vector)
+        is_one_element = self.base.shaped.element == self.vector.type
+        padded = (1,) * self.base.rank + (() if is_one_element else shape_of(self.vector))
         return padded[len(padded) - self.base.rank :]
 
     def effects(self) -> Sequence[Effect]:
@@ -85,13 +88,18 @@ class Contiguous(Access):
                 self.require(base.strided and base.strided.strides[-1] == 1, "needs a stride of 1 along the last axis")
 
     def load(self, machine: Machine, mask: np.ndarray | None = None, others: Any = 0) -> np.ndarray:
-        vector = machine.allocate(shape_of(self.vector), self.base.type)
+        if self.base.shaped.element == self.vector.type and mask is None:
+            return memory.load(machine, self.base, machine.indices(self.indices))
+        vector = machine.allocate(shape_of(self.vector), self.vector.type)
         vector[...] = others
         self._window(machine, mask).read_into(machine, vector.reshape(self.extents))
         return vector
 
     def store(self, machine: Machine, mask: np.ndarray | None = None) -> None:
-        self._window(machine, mask).write(machine, np.reshape(machine[self.vector], self.extents))
+        if self.base.shaped.element == self.vector.type and mask is None:
+            memory.store(machine, machine[self.vector], self.base, machine.indices(self.indices))
+        else:
+            self._window(machine, mask).write(machine, np.reshape(machine[self.vector], self.extents))
 
     def _window(self, machine: Machine, mask: np.ndarray | None) -> Window:
         return Window(self.base, machine[self.base], machine.indices(self.indices), self.extents, mask)
@@ -226,3 +234,27 @@ class Scatter(Scattered, name="vector.scatter"):
         for lane, element in self.elements(machine, base, machine[self.mask]):
             element[...] = vector[lane]
         return base if self.results else None
+
+
+class TypeCast(Op, name="vector.type_cast"):
+    """All of a buffer, seen as one vector."""
+
+    source = operand(MemRefType)
+    output = result(MemRefType)
+    format = "$source attr-dict : type($source) to type($output)"
+    pure = True
+
+    def verify(self) -> None:
+        old, new = (memory.memref_type(value) for value in (self.source, self.output))
+        shapes = [(*type_.shape, *getattr(type_.element, "shape", ())) for type_ in (old, new)]
+        same = shapes[0] == shapes[1] and old.element.element_type == new.element.element_type
+        self.require(same and old.is_static and old.space == new.space, "needs the same static elements on both sides")
+        self.require(old.strided == replace(old, layout=None).strided and not new.layout, "needs row-major layouts")
+
+    def viewed_buffer(self, result: Value) -> Value:
+        return self.source
+
+    def run(self, machine: Machine, source: np.ndarray) -> Any:
+        if not source.flags.c_contiguous:
+            raise RunError(f"{self.source} must be contiguous")
+        return source.reshape(-1).view(self.output.type.dtype).reshape(self.output.shaped.static_shape)

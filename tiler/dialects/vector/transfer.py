@@ -252,8 +252,9 @@ class TransferWrite(Transfer, name="vector.transfer_write"):
 
     def run(self, machine: Machine, vector: np.ndarray, *_: Any) -> Any:
         base = machine.take(self, self.base)
+        window = self.window(machine, base)
         box = np.asarray(vector).transpose(np.argsort([axis or 0 for axis in self.axes])).reshape(self.extents)
-        self.window(machine, base).write(machine, box)
+        window.write(machine, box)
         return base if self.results else None
 
 
