@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from tiler.dialects.arrays import Sized, require_same_elements
 from tiler.dialects.memref.access import copy_into
 from tiler.dialects.memref.memory import ANY_MEMREF, allocation_of, free, require_memrefs
-from tiler.dialects.slices import dynamic_size, fill_shape
 from tiler.dialects.tensor.shapes import ANY_TENSOR
 from tiler.errors import RunError
 from tiler.ir import (
@@ -37,7 +37,6 @@ from tiler.ir.fields import (
     result,
     results,
 )
-from tiler.ir.types import compatible
 
 
 def _copy(machine: Machine, value: Value) -> np.ndarray:
@@ -48,13 +47,7 @@ def _copy(machine: Machine, value: Value) -> np.ndarray:
     return copy
 
 
-def _require_same_elements(op: Op, first: Value, second: Value) -> None:
-    ranked = isinstance(first.type, ShapedType) and isinstance(second.type, ShapedType)
-    fits = first.type.element_type == second.type.element_type and (not ranked or compatible(first.shape, second.shape))
-    op.require(fits, lambda: f"needs the same shape and element type in {first.type} and {second.type}")
-
-
-class AllocTensor(Op, name="bufferization.alloc_tensor"):
+class AllocTensor(Sized, name="bufferization.alloc_tensor"):
     sizes = operands(INDEX)
     copy = optional_operand(TensorType)
     size_hint = optional_operand(INDEX)
@@ -68,18 +61,16 @@ class AllocTensor(Op, name="bufferization.alloc_tensor"):
             self.require(not self.sizes, "takes either sizes or a tensor to copy")
             self.require_types("its result", self.results, "the tensor that it copies", [self.copy.type])
         else:
-            self.require(len(self.sizes) == self.output.shape.count(None), "needs one operand for each '?' of its type")
+            super().verify()
 
     def effects(self) -> Sequence[Effect]:
         return [Effect("allocate", self.output)]
 
     def size_expr(self, result: Value, axis: int) -> Expr:
-        return bounds.size_of(self.copy, axis) if self.copy else dynamic_size(result.shaped, self.sizes, axis)
+        return bounds.size_of(self.copy, axis) if self.copy else super().size_expr(result, axis)
 
-    def run(self, machine: Machine, *operands: Any) -> Any:
-        if self.copy:
-            return _copy(machine, self.copy)
-        return machine.allocate(fill_shape(self.output.shaped, operands), self.output.type)
+    def run(self, machine: Machine, *_: Any) -> Any:
+        return _copy(machine, self.copy) if self.copy else self.allocate(machine)
 
 
 class DeallocTensor(Op, name="bufferization.dealloc_tensor"):
@@ -99,7 +90,7 @@ class Copying(Op):
     fresh = True
 
     def verify(self) -> None:
-        _require_same_elements(self, self.source, self.output)
+        require_same_elements(self, self.source, self.output)
 
     def size_expr(self, result: Value, axis: int) -> Expr | None:
         return bounds.size_of(self.source, axis) if isinstance(self.source.type, ShapedType) else None
@@ -167,7 +158,7 @@ class MaterializeInDestination(Op, name="bufferization.materialize_in_destinatio
         return [] if self.on_buffer else [self.dest.type]
 
     def verify(self) -> None:
-        _require_same_elements(self, self.source, self.dest)
+        require_same_elements(self, self.source, self.dest)
         self.require_types("its results", self.results, "a tensor destination", list(self.infer_types()))
         self.require(self.writable == self.on_buffer, "must say 'writable' exactly when its destination is a memref")
         self.require(self.on_buffer or not self.restrict, "may say 'restrict' only of a memref")

@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from tiler.dialects.slices import static_shape
 from tiler.errors import RunError
 from tiler.ir import INDEX, Expr, IndexType, IntegerType, Machine, Op, ShapedType, Value, bounds, kinds
 from tiler.ir.fields import attribute, mixed, operand, result
 from tiler.ir.types import Shape, compatible
+from tiler.limits import MAX_RANK
 
 Groups = Sequence[Sequence[int]]
 
@@ -83,7 +85,7 @@ class Expand(Regrouping):
 
     @property
     def static_output_shape(self) -> Shape:
-        return tuple(None if isinstance(size, Value) else size for size in self.output_shape)
+        return static_shape(self.output_shape)
 
     def verify(self) -> None:
         self.verify_groups(self.output.shaped, self.source.shaped)
@@ -121,6 +123,6 @@ class Reshape(Op):
     def run(self, machine: Machine, source: np.ndarray, sizes: np.ndarray) -> Any:
         shape = tuple(map(int, sizes))
         typed = not isinstance(self.output.type, ShapedType) or compatible(shape, self.output.shape)
-        if not typed or min(shape, default=0) < 0 or math.prod(shape) != source.size or len(shape) > 32:
+        if not typed or min(shape, default=0) < 0 or math.prod(shape) != source.size or len(shape) > MAX_RANK:
             raise RunError(f"{self.source}, of shape {source.shape}, cannot become a {self.output.type} of {shape}")
         return source.reshape(shape)

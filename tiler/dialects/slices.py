@@ -85,7 +85,8 @@ class Slice(Op):
     def verify(self) -> None:
         whole, part, sizes = self.whole.shaped, self.part.shaped, self.sizes
         for what, entries in (("offsets", self.offsets), ("sizes", sizes), ("strides", self.strides)):
-            self.require(len(entries) == whole.rank, lambda what=what: f"needs {whole.rank} {what} for {whole}")  # type: ignore[misc]
+            if len(entries) != whole.rank:
+                self.require(False, f"needs {whole.rank} {what} for {whole}")
         self.require(part.element == whole.element, "cannot change the element type")
         self.require(
             kept_axes(static_shape(sizes), part.shape) is not None,
@@ -113,10 +114,15 @@ class Slice(Op):
             shape.append(size)
         part = whole[(*selection, ...)]
         if part.shape != tuple(shape):  # a stride of 0
-            part = np.lib.stride_tricks.as_strided(part, shape, [s * (n > 1) for s, n in zip(part.strides, part.shape)])
+            part = strided_view(part, shape, [s * (n > 1) for s, n in zip(part.strides, part.shape)])
         if self.part.rank == part.ndim:
             return part
         return part.squeeze(tuple(set(range(part.ndim)) - set(self.kept_axes)))
+
+
+def strided_view(array: np.ndarray, shape: Sequence[int], strides: Sequence[int]) -> np.ndarray:
+    """`as_strided`, which by itself loses a dtype that is not NumPy's own. The strides are in bytes."""
+    return np.lib.stride_tricks.as_strided(array.view(f"u{array.itemsize}"), shape, strides).view(array.dtype)
 
 
 def _fits(offset: int, size: int, stride: int, limit: int) -> bool:

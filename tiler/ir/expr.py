@@ -181,7 +181,7 @@ class Expr:
         for atom, factor in self.terms.items():
             if isinstance(atom, Compound):
                 args = [arg.evaluate(values) for arg in atom.args]
-                if atom.kind in ("floordiv", "ceildiv", "mod") and _has_zero(args[1]):
+                if atom.kind in ("floordiv", "ceildiv", "mod") and has_zero(args[1]):
                     raise RunError(f"{atom.kind} by zero")
                 part = functools.reduce(_EVALUATE[atom.kind], args)
             else:
@@ -234,7 +234,8 @@ def _extreme(kind: str, items: Iterable[Expr]) -> Expr:
     return args[0] if len(args) == 1 else Expr({Compound(kind, args): 1})
 
 
-def _has_zero(divisor: Any) -> bool:
+def has_zero(divisor: Any) -> bool:
+    """Of an integer or an array of them."""
     return divisor == 0 if isinstance(divisor, int) else not np.all(divisor)
 
 

@@ -29,7 +29,7 @@ _ROUNDING = kinds.integer_enum(ROUNDING_MODES, I32)
 class Cast(Unary):
     format = "$operand attr-dict : type($operand) to type($output)"
     gives: ClassVar[Elements] = FLOATS
-    direction: ClassVar[str] = ""  # whether the result must be "wider" or "narrower"
+    direction: ClassVar[str] = ""  # whether the result must be "wider", "narrower" or "as wide"
     takes_buffers: ClassVar[bool] = False
     is_unsigned: ClassVar[bool] = False
 
@@ -88,7 +88,8 @@ class IndexCast(IntegerCast, name="arith.index_cast"):
         self.require(one_index, "must turn an index into an integer, or an integer into an index")
 
     def simplify(self) -> Folded:
-        return _undone(self, IndexCast, IndexCastUI) if width_of(self.operand.type) >= 64 else None
+        nothing_lost = width_of(self.operand.type) >= max(width_of(self.output.type), INDEX.width)
+        return _undone(self, IndexCast, IndexCastUI) if nothing_lost else None
 
 
 class IndexCastUI(IndexCast, name="arith.index_castui"):

@@ -15,12 +15,13 @@ from tiler.ir.fields import attribute, operand, result
 from tiler.syntax import Parser, Printer
 
 INTEGER_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
-_FLOAT_RELATIONS = ("eq", "gt", "ge", "lt", "le", "ne")
 FLOAT_PREDICATES = (
-    *("false", *(f"o{relation}" for relation in _FLOAT_RELATIONS), "ord"),
-    *(*(f"u{relation}" for relation in _FLOAT_RELATIONS), "uno", "true"),
+    *("false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord"),
+    *("ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true"),
 )
-_RELATIONS: dict[str, Callable[[Any, Any], Any]] = {name: getattr(operator, name) for name in _FLOAT_RELATIONS}
+_RELATIONS: dict[str, Callable[[Any, Any], Any]] = {
+    name: getattr(operator, name) for name in ("eq", "gt", "ge", "lt", "le", "ne")
+}
 
 
 class Comparison(Binary):

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from tiler.dialects.arith.constant import content_of
+from tiler.dialects.arrays import may_share_shape
 from tiler.errors import RunError, TilerError
 from tiler.ir import (
     INDEX,
@@ -32,7 +33,6 @@ from tiler.ir import (
     kinds,
     scalar_attr,
 )
-from tiler.ir.types import compatible
 
 Folded = Sequence[Value | Attribute] | None
 
@@ -40,7 +40,7 @@ FASTMATH = kinds.dialect_enum(
     "arith.fastmath", ("none", "reassoc", "nnan", "ninf", "nsz", "arcp", "contract", "afn", "fast"), several=True
 )
 OVERFLOW = kinds.dialect_enum("arith.overflow", ("none", "nsw", "nuw"), several=True)
-_MAX_FOLDED_ELEMENTS = 4096
+MAX_FOLDED_ELEMENTS = 4096
 
 
 class Elements(NamedTuple):
@@ -86,10 +86,7 @@ class Elementwise(Op):
             self.require(False, f"works on {allowed.description}, or vectors or tensors of them, not on {value.type}")
 
     def require_same_shape(self, first: Value, second: Value) -> None:
-        ranked = isinstance(first.type, ShapedType) and isinstance(second.type, ShapedType)
-        fits = _container(first.type) == _container(second.type) and (
-            not ranked or compatible(first.shape, second.shape)
-        )
+        fits = _container(first.type) == _container(second.type) and may_share_shape(first, second)
         self.require(fits, lambda: f"needs {first.type} and {second.type} to have the same shape")
 
     def size_expr(self, result: Value, axis: int) -> Expr | None:
@@ -112,7 +109,7 @@ class Elementwise(Op):
 
     def fold(self) -> Folded:
         constants = [_constant_content(value) for value in self.operands]
-        if any(each is None for each in constants) or any(None in result.shape for result in self.results):
+        if any(each is None for each in constants) or not all(map(_has_constants, self.result_types)):
             return self.simplify()
         try:
             with np.errstate(all="ignore"):
@@ -125,7 +122,7 @@ class Elementwise(Op):
     def folded_to(self, number: int) -> Folded:
         """The result as a constant, if its type has one."""
         type_ = self.result.type
-        if isinstance(type_, UnrankedType) or None in self.result.shape:
+        if not _has_constants(type_):
             return None
         return [constant_like(scalar_attr(number, type_.element_type).value, type_)]
 
@@ -162,15 +159,19 @@ def constant_like(content: Any, type_: Type) -> Attribute:
     return DenseAttr.of(content, type_) if isinstance(type_, ShapedType) else scalar_attr(content, type_)
 
 
+def _has_constants(type_: Type) -> bool:
+    return type_.is_static if isinstance(type_, ShapedType) else not isinstance(type_, UnrankedType)
+
+
 def _constant_content(value: Value) -> Any:
     if (number := scalar_constant(value)) is not None:
         wide = number.type != INDEX and getattr(number.type, "width", 0) not in range(1, 65)
         return None if wide else content_of(number)
     constant = value.op.constant_value if value.op else None
-    return constant.value if isinstance(constant, DenseAttr) and constant.value.size <= _MAX_FOLDED_ELEMENTS else None
+    return constant.value if isinstance(constant, DenseAttr) and constant.value.size <= MAX_FOLDED_ELEMENTS else None
 
 
 def _container(type_: Type) -> str:
     if isinstance(type_, ShapedType):
-        return "memref" if isinstance(type_, MemRefType) else "tensor" if isinstance(type_, TensorType) else "vector"
+        return {MemRefType: "memref", TensorType: "tensor"}.get(type(type_), "vector")
     return type_.keyword if isinstance(type_, UnrankedType) else ""

@@ -13,6 +13,7 @@ from tiler.dialects.arith.bits import choose, signed, unsigned, width_of, wrap
 from tiler.dialects.arith.elementwise import INTEGERS, OVERFLOW, Binary, Elementwise, Folded
 from tiler.errors import RunError
 from tiler.ir import I1, INDEX, Combiner, Expr, Type, Value, bounds, maximum, minimum, scalar_attr
+from tiler.ir.expr import has_zero
 from tiler.ir.fields import attribute, flag, operand, result
 
 # Proving an operand's sign looks at the divisions that define it, which prove signs in turn.
@@ -186,7 +187,7 @@ class Division(IntegerBinary):
     lowest_operands: ClassVar[tuple[int | None, int | None]] = (0, 1)
 
     def apply(self, lhs: Any, rhs: Any, width: int) -> Any:
-        if rhs == 0 if isinstance(rhs, int) else not rhs.all():
+        if has_zero(rhs):
             raise RunError(f"integer division by zero: {self.rhs} is 0")
         return super().apply(lhs, rhs, width)
 

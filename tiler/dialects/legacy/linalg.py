@@ -11,6 +11,7 @@ from tiler.dialects.legacy.standard import dimension, index_constant
 from tiler.dialects.linalg.generic import Generic
 from tiler.dialects.linalg.pointwise import Copy, Elementwise, Fill
 from tiler.dialects.linalg.structured import ARRAYS, LoopIndex, Structured, Yield, array_shape, default_loop_names
+from tiler.dialects.slices import static_shape
 from tiler.dialects.tensor import generate
 from tiler.dialects.tensor.shapes import Empty
 from tiler.errors import UnsupportedError
@@ -79,8 +80,7 @@ def _init_tensor(parser: Parser) -> Op:
     sizes, attrs = parser.mixed_list(), parser.attr_dict()
     parser.expect(":")
     op = Empty(attrs, sizes=[size for size in sizes if isinstance(size, Value)], output=parser.type())
-    written = tuple(None if isinstance(size, Value) else size for size in sizes)
-    op.require(written == op.output.shape, f"is given sizes that are not those of {op.output.type}")
+    op.require(static_shape(sizes) == op.output.shape, f"is given sizes that are not those of {op.output.type}")
     return op
 
 

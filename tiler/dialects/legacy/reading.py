@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -65,7 +66,11 @@ def rename(names: Mapping[str, str]) -> None:
     """Ops that have changed only their name since, or whose other changes the reader of today's name handles."""
     RENAMED.update(names)
     for old, new in names.items():
-        READERS[old] = lambda parser, new=new: READERS.get(new, today(new))(parser)  # type: ignore[misc]
+        READERS[old] = functools.partial(_read_as, new)
+
+
+def _read_as(name: str, parser: Parser) -> Op:
+    return READERS.get(name, today(name))(parser)
 
 
 def today(name: str) -> Reader:

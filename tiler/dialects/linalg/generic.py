@@ -3,33 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
+from tiler.dialects.iterators import iterator_list, traits_of
 from tiler.dialects.linalg.structured import Structured
-from tiler.ir import PARALLEL, REDUCTION, AffineMap, ArrayAttr, Attribute, Op, Rewriter, StringAttr, Value, kinds
+from tiler.ir import (
+    AffineMap,
+    DictAttr,
+    Op,
+    Rewriter,
+    Value,
+    kinds,
+)
 from tiler.ir.attributes import spell_dictionary
 from tiler.ir.fields import attribute, optional_attribute
 from tiler.ir.op import clone_block
 from tiler.ir.types import spell_results
 from tiler.syntax import Parser, Printer
 
-_ENUM = kinds.dialect_enum("linalg.iterator_type", (PARALLEL, REDUCTION))
-
-
-def _decode_iterator(given: Attribute) -> str:
-    return _ENUM.normalize(given.value) if isinstance(given, StringAttr) else _ENUM.decode(given)
-
 
 class Generic(Structured, name="linalg.generic"):
     indexing_maps = attribute(kinds.list_of(kinds.AFFINE_MAP))
-    iterator_types = attribute(kinds.list_of(replace(_ENUM, decode=_decode_iterator)))
+    iterator_types = attribute(iterator_list("linalg"))
     doc = optional_attribute(kinds.STRING)
     library_call = optional_attribute(kinds.STRING)
 
     @classmethod
     def parse(cls, parser: Parser) -> Op:
         location, traits = parser.location, parser.attribute()
-        if not hasattr(traits, "items") or isinstance(traits, ArrayAttr):
+        if not isinstance(traits, DictAttr):
             parser.fail("expected {indexing_maps = [...], iterator_types = [...]}", location)
         attrs = dict(traits.items)
         fields = cls.parse_operands(parser)
@@ -39,10 +40,9 @@ class Generic(Structured, name="linalg.generic"):
         return cls(attrs, **fields, body=parser.region(), tensors=parser.arrow_types())
 
     def print(self, printer: Printer) -> str:
-        traits = {key: value for key, value in self.all_attributes().items() if key in self.properties}
-        traits["iterator_types"] = ArrayAttr(tuple(map(StringAttr, self.iterator_types)))
+        traits = traits_of(self)
         others = printer.attr_dict(self, traits)
-        text = f" {spell_dictionary(sorted(traits.items()))}{self.print_operands(printer)}"
+        text = f" {spell_dictionary(traits.items())}{self.print_operands(printer)}"
         text += f"{' attrs =' if others else ''}{others} {printer.region(self.body, label=True)}"
         return f"{text} -> {spell_results(self.result_types)}" if self.results else text
 

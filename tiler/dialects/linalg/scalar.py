@@ -47,7 +47,9 @@ def call(at: Rewriter, function: str, *arguments: Value) -> Value:
         return _build(at, "arith.select", arguments, type_, "chosen")
     if arguments[0].type != type_:
         raise VerifyError(f"{function} needs operands of one element type, not {arguments[0].type} and {type_}")
-    name = (UNARY | BINARY)[function][0 if _is_float(type_) else 2 if type_ == I1 else 1]
+    on_floats, on_integers, on_booleans = (UNARY | BINARY)[function]
+    on_whole_numbers = on_booleans if type_ == I1 else on_integers
+    name = on_floats if _is_float(type_) else on_whole_numbers
     if name is None:
         raise VerifyError(f"{function} is not defined on {type_}")
     if function == "reciprocal":

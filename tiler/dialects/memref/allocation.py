@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from tiler.dialects.arrays import Sized
 from tiler.dialects.builtin import VISIBILITIES, require_symbol
 from tiler.dialects.memref.memory import ANY_MEMREF, free, memref_type, require_memrefs
 from tiler.dialects.scf.sequential import shows_terminator, terminate
-from tiler.dialects.slices import dynamic_size, fill_shape
+from tiler.dialects.slices import fill_shape
 from tiler.errors import UnsupportedError
 from tiler.ir import (
     INDEX,
@@ -50,7 +51,7 @@ class Aligned(Op):
         self.require(given is None or (given > 0 and given.bit_count() == 1), "needs a power of two as its alignment")
 
 
-class Allocation(Aligned):
+class Allocation(Sized, Aligned):
     sizes = operands(INDEX)
     symbols = operands(INDEX)
     output = result(MemRefType)
@@ -59,7 +60,6 @@ class Allocation(Aligned):
     def verify(self) -> None:
         super().verify()
         type_ = memref_type(self.output)
-        self.require(len(self.sizes) == type_.shape.count(None), "needs one operand for each '?' of its shape")
         wanted = 0
         if isinstance(type_.layout, AffineMapAttr):
             wanted = type_.layout.map.symbols
@@ -70,11 +70,8 @@ class Allocation(Aligned):
     def effects(self) -> Sequence[Effect]:
         return [Effect("allocate", self.output)]
 
-    def size_expr(self, result: Value, axis: int) -> Expr:
-        return dynamic_size(result.shaped, self.sizes, axis)
-
-    def run(self, machine: Machine, *sizes: int) -> Any:
-        return machine.allocate(fill_shape(self.output.shaped, sizes), self.output.type)
+    def run(self, machine: Machine, *_: int) -> Any:
+        return self.allocate(machine)
 
 
 class Alloc(Allocation, name="memref.alloc"):

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from tiler.dialects.arrays import RankOf
 from tiler.dialects.memref.layouts import layout_of
 from tiler.dialects.memref.memory import ANY_MEMREF, base_of, memref_type, require_memrefs
 from tiler.dialects.slices import Dimension
 from tiler.errors import RunError
-from tiler.ir import INDEX, Attribute, Expr, IntegerAttr, Machine, MemRefType, Op, Type, Value, bounds
+from tiler.ir import INDEX, Expr, Machine, MemRefType, Op, Type, Value, bounds
 from tiler.ir.fields import operand, result, results
 
 
@@ -23,23 +24,11 @@ class MemRefDim(Dimension, name="memref.dim"):
         self.require(self.source.rank or not isinstance(self.source.type, MemRefType), "needs a memref with an axis")
 
 
-class Rank(Op, name="memref.rank"):
+class Rank(RankOf, name="memref.rank"):
     source = operand(ANY_MEMREF)
-    output = result(INDEX)
-    format = "$source attr-dict : type($source)"
-    pure = True
-
-    def infer_types(self) -> Iterable[Type]:
-        return [INDEX]
 
     def verify(self) -> None:
         require_memrefs(self, self.source)
-
-    def fold(self) -> Sequence[Attribute] | None:
-        return [IntegerAttr(self.source.rank, INDEX)] if isinstance(self.source.type, MemRefType) else None
-
-    def run(self, machine: Machine, source: np.ndarray) -> Any:
-        return source.ndim
 
 
 class ExtractStridedMetadata(Op, name="memref.extract_strided_metadata"):

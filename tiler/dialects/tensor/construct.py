@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from tiler.dialects.slices import dynamic_size, fill_shape
+from tiler.dialects.arrays import RankOf, Retype, Sized, may_share_shape
 from tiler.dialects.tensor.shapes import ANY_TENSOR
 from tiler.errors import RunError
-from tiler.ir import INDEX, Attribute, Expr, IntegerAttr, Machine, Op, TensorType, Type, Value, bounds, kinds
+from tiler.ir import INDEX, Expr, Machine, Op, TensorType, Value, bounds, kinds
 from tiler.ir.fields import attribute, operand, operands, result
-from tiler.ir.types import compatible
 
 
 class FromElements(Op, name="tensor.from_elements"):
@@ -36,7 +35,7 @@ class FromElements(Op, name="tensor.from_elements"):
         return np.array(elements, self.output.type.dtype).reshape(self.output.shaped.static_shape)
 
 
-class Splat(Op, name="tensor.splat"):
+class Splat(Sized, name="tensor.splat"):
     value = operand()
     sizes = operands(INDEX)
     output = result(TensorType)
@@ -45,13 +44,10 @@ class Splat(Op, name="tensor.splat"):
 
     def verify(self) -> None:
         self.require_types("its operand", [self.value], "the element of its result", [self.output.shaped.element])
-        self.require(len(self.sizes) == self.output.shape.count(None), "needs one size for each '?' of its type")
+        super().verify()
 
-    def size_expr(self, result: Value, axis: int) -> Expr:
-        return dynamic_size(result.shaped, self.sizes, axis)
-
-    def run(self, machine: Machine, value: Any, *sizes: int) -> Any:
-        array = machine.allocate(fill_shape(self.output.shaped, sizes), self.output.type)
+    def run(self, machine: Machine, value: Any, *_: int) -> Any:
+        array = self.allocate(machine)
         array[...] = value
         return array
 
@@ -96,42 +92,25 @@ class Concat(Op, name="tensor.concat"):
         return np.concatenate(inputs, self.dim, out=machine.allocate(shape, self.output.type))
 
 
-class Bitcast(Op, name="tensor.bitcast"):
+class Bitcast(Retype, name="tensor.bitcast"):
     source = operand(ANY_TENSOR)
     output = result(ANY_TENSOR)
-    format = "$source attr-dict : type($source) to type($output)"
-    pure = True
 
     def verify(self) -> None:
         old, new = self.source.type, self.output.type
-        ranked = isinstance(old, TensorType) and isinstance(new, TensorType)
-        fits = not ranked or compatible(self.source.shape, self.output.shape)
         widths = {getattr(each.element_type, "width", None) for each in (old, new)}
-        self.require(fits and len(widths) == 1 and None not in widths, lambda: f"cannot turn {old} into {new}")
+        fits = len(widths) == 1 and None not in widths and may_share_shape(self.source, self.output)
+        self.require(fits, lambda: f"cannot turn {old} into {new}")
 
-    def size_expr(self, result: Value, axis: int) -> Expr | None:
-        return bounds.size_of(self.source, axis) if isinstance(self.source.type, TensorType) else None
+    def fold(self) -> None:
+        return None
 
     def run(self, machine: Machine, source: np.ndarray) -> Any:
-        if isinstance(self.output.type, TensorType) and not compatible(source.shape, self.output.shape):
-            raise RunError(f"{self.source} has the shape {source.shape}, so it is no {self.output.type}")
-        cast = source.view(self.output.type.dtype)
+        cast = super().run(machine, source).view(self.output.type.dtype)
         spare = 8 * cast.itemsize - getattr(self.output.type.element_type, "width", 0)
         # An integer of odd width is extended anew, by its new sign.
         return np.asarray(cast << spare >> spare) if spare and cast.dtype != bool else cast
 
 
-class Rank(Op, name="tensor.rank"):
+class Rank(RankOf, name="tensor.rank"):
     source = operand(ANY_TENSOR)
-    output = result(INDEX)
-    format = "$source attr-dict : type($source)"
-    pure = fresh = True
-
-    def infer_types(self) -> Iterable[Type]:
-        return [INDEX]
-
-    def fold(self) -> Sequence[Attribute] | None:
-        return [IntegerAttr(self.source.rank, INDEX)] if isinstance(self.source.type, TensorType) else None
-
-    def run(self, machine: Machine, source: np.ndarray) -> Any:
-        return source.ndim

@@ -38,9 +38,8 @@ class Extract(Op, name="tensor.extract"):
         if isinstance(constant, DenseAttr):
             return [scalar_attr(constant.value[tuple(point)], self.output.type)]
         if producer and producer.name == "tensor.from_elements":
-            return [
-                producer.operands[int(np.ravel_multi_index(point, self.source.shaped.static_shape)) if point else 0]
-            ]
+            position = np.ravel_multi_index(point, self.source.shaped.static_shape) if point else 0
+            return [producer.operands[int(position)]]
         return None
 
     def run(self, machine: Machine, source: np.ndarray, *indices: Any) -> Any:

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from tiler.dialects.slices import dynamic_size, fill_shape
-from tiler.ir import INDEX, Expr, Machine, Op, TensorType, Value
+from tiler.dialects.arrays import Sized
+from tiler.ir import INDEX, Machine, Op, TensorType
 from tiler.ir.fields import operand, operands, region, result
 
 
-class Generate(Op, name="tensor.generate"):
+class Generate(Sized, name="tensor.generate"):
     sizes = operands(INDEX)
     output = result(TensorType)
     body = region("tensor.yield")
@@ -19,14 +19,11 @@ class Generate(Op, name="tensor.generate"):
     pure = fresh = True
 
     def verify(self) -> None:
-        self.require(len(self.sizes) == self.output.shape.count(None), "needs one operand for each '?' of its type")
+        super().verify()
         verify_element_body(self)
 
-    def size_expr(self, result: Value, axis: int) -> Expr:
-        return dynamic_size(result.shaped, self.sizes, axis)
-
-    def run(self, machine: Machine, *sizes: int) -> Any:
-        array = machine.allocate(fill_shape(self.output.shaped, sizes), self.output.type)
+    def run(self, machine: Machine, *_: int) -> Any:
+        array = self.allocate(machine)
         compute_elements(self, machine, array, tuple(slice(0, size) for size in array.shape))
         return array
 

@@ -86,9 +86,10 @@ class Pad(Tileable, name="tensor.pad"):
         return bounds.size_of(self.source, axis) + bounds.expr_of(self.low[axis]) + bounds.expr_of(self.high[axis])
 
     def fold(self) -> Sequence[Value] | None:
-        unchanged = self.source.type == self.output.type and self.output.shaped.is_static
-        adds_nothing = unchanged or all(bounds.constant_of(amount) == 0 for amount in (*self.low, *self.high))
-        return [self.source] if adds_nothing and self.source.type == self.output.type and not self.nofold else None
+        if self.nofold or self.source.type != self.output.type:
+            return None
+        no_border = all(bounds.constant_of(amount) == 0 for amount in (*self.low, *self.high))
+        return [self.source] if no_border or self.output.shaped.is_static else None
 
     def run(self, machine: Machine, source: np.ndarray, *_: int) -> Any:
         low, high = machine.indices(self.low), machine.indices(self.high)
@@ -120,9 +121,8 @@ class Pad(Tileable, name="tensor.pad"):
 
     def destinations(self, rewriter: Rewriter) -> list[Value]:
         name = derived_name(self.output, "init")
-        return [
-            cast(rewriter, empty(rewriter, self.loop_sizes(), self.output.type.element_type, name), self.output.type)
-        ]
+        blank = empty(rewriter, self.loop_sizes(), self.output.type.element_type, name)
+        return [cast(rewriter, blank, self.output.type)]
 
     def iterations_for(self, result: Value, part: Box) -> Box:
         return part

@@ -123,7 +123,9 @@ class _GetValues(TransformOp):
 
     def print_positions(self, printer: Printer) -> str:
         listed = printer.values(self.positions)
-        return "all" if self.is_all else f"except({listed})" if self.is_inverted else listed
+        if self.is_all:
+            return "all"
+        return f"except({listed})" if self.is_inverted else listed
 
     def verify(self) -> None:
         super().verify()

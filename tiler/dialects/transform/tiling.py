@@ -57,12 +57,13 @@ def parse_scalable_sizes(parser: Parser) -> tuple[list[Index], list[bool]]:
 
     entries = parser.bracketed("[", entry)
     flags = [scalable for _, scalable in entries]
-    return [size for size, _ in entries], flags * any(flags)
+    return [size for size, _ in entries], flags if any(flags) else []
 
 
 def print_scalable_sizes(printer: Printer, sizes: tuple[Index, ...], scalable: tuple[int, ...]) -> str:
-    texts = (printer.value(size) for size in sizes)
-    return f"[{', '.join(f'[{text}]' if flag else text for text, flag in zip(texts, scalable or [0] * len(sizes)))}]"
+    marked = {position for position, flag in enumerate(scalable) if flag}
+    texts = (f"[{printer.value(size)}]" if at in marked else printer.value(size) for at, size in enumerate(sizes))
+    return f"[{', '.join(texts)}]"
 
 
 class TileUsingForall(TransformOp, name="transform.structured.tile_using_forall"):

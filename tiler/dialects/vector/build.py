@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from tiler.dialects.arith.elementwise import constant_like
 from tiler.dialects.indices import constant, index_value
 from tiler.dialects.parts import derived_name
-from tiler.dialects.vector.lanes import combiner_class, constant_like, mask_type, shape_of
+from tiler.dialects.vector.lanes import combiner_class, mask_type, shape_of
 from tiler.dialects.vector.masks import CreateMask, Mask
 from tiler.dialects.vector.pieces import Extract, Insert
 from tiler.dialects.vector.shapes import Broadcast, ShapeCast, Transpose

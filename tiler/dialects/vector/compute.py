@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from tiler.dialects.arith.elementwise import FASTMATH
+from tiler.dialects.iterators import iterator_list, traits_of
 from tiler.dialects.vector import lanes
 from tiler.dialects.vector.lanes import KIND, as_content, mask_type, require_kind, shape_of, vector_or_scalar
 from tiler.dialects.vector.masks import Maskable
 from tiler.errors import UnsupportedError
 from tiler.ir import (
-    PARALLEL,
     REDUCTION,
-    ArrayAttr,
-    Attribute,
     DictAttr,
     FloatType,
     Machine,
     Op,
-    StringAttr,
     Type,
     VectorType,
     kinds,
@@ -29,15 +26,6 @@ from tiler.ir import (
 from tiler.ir.attributes import spell_dictionary
 from tiler.ir.fields import attribute, operand, optional_operand, result
 from tiler.syntax import Parser, Printer
-
-_ITERATOR = kinds.dialect_enum("vector.iterator_type", (PARALLEL, REDUCTION))
-_FASTMATH = kinds.dialect_enum(
-    "arith.fastmath", ("none", "reassoc", "nnan", "ninf", "nsz", "arcp", "contract", "afn", "fast"), several=True
-)
-
-
-def _decode_iterator(given: Attribute) -> str:
-    return _ITERATOR.normalize(given.value) if isinstance(given, StringAttr) else _ITERATOR.decode(given)
 
 
 class Combining(Maskable):
@@ -72,7 +60,7 @@ class Contract(Combining, name="vector.contract"):
     rhs = operand(VectorType)
     acc = operand()
     indexing_maps = attribute(kinds.list_of(kinds.AFFINE_MAP))
-    iterator_types = attribute(kinds.list_of(replace(_ITERATOR, decode=_decode_iterator)))
+    iterator_types = attribute(iterator_list("vector"))
 
     @property
     def loop_lanes(self) -> tuple[int, ...]:
@@ -110,9 +98,8 @@ class Contract(Combining, name="vector.contract"):
         return cls(attrs, lhs=values[0], rhs=values[1], acc=values[2])
 
     def print(self, printer: Printer) -> str:
-        traits = {key: value for key, value in self.all_attributes().items() if key in self.properties}
-        traits["iterator_types"] = ArrayAttr(tuple(map(StringAttr, self.iterator_types)))
-        text = f" {spell_dictionary(sorted(traits.items()))} {printer.values(self.operands)}"
+        traits = traits_of(self)
+        text = f" {spell_dictionary(traits.items())} {printer.values(self.operands)}"
         return f"{text}{printer.attr_dict(self, traits)} : {self.lhs.type}, {self.rhs.type} into {self.acc.type}"
 
     def verify(self) -> None:
@@ -221,7 +208,7 @@ class Reduction(Combining, name="vector.reduction"):
     kind = attribute(KIND)
     source = operand(VectorType)
     acc = optional_operand()
-    fastmath = attribute(_FASTMATH, "none")
+    fastmath = attribute(FASTMATH, "none")
     format = "$kind, $source{{, $acc}} {{fastmath$fastmath}} attr-dict : type($source) into type($output)"
 
     @property

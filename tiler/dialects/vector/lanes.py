@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tiler.dialects.arith.elementwise import MAX_FOLDED_ELEMENTS, constant_like
 from tiler.ir import (
     I1,
     INDEX,
@@ -25,7 +26,6 @@ from tiler.ir import (
     Value,
     VectorType,
     kinds,
-    scalar_attr,
 )
 
 FLOAT_KINDS = {"add": "arith.addf", "mul": "arith.mulf"} | {
@@ -35,8 +35,6 @@ INTEGER_KINDS = {kind: f"arith.{kind}i" for kind in ("add", "mul", "and", "or", 
     kind: f"arith.{kind}" for kind in ("minui", "minsi", "maxui", "maxsi")
 }
 KIND = kinds.dialect_enum("vector.kind", list(FLOAT_KINDS | INTEGER_KINDS))
-
-_MAX_FOLDED_LANES = 4096
 
 
 def kind_of(op: Op) -> str | None:
@@ -103,7 +101,7 @@ def constant_lanes(value: Value) -> np.ndarray | None:
     """The lanes of a constant, if it is a splat or small."""
     constant = value.op.constant_value if value.op else None
     if isinstance(constant, DenseAttr):
-        return constant.value if constant.is_splat or constant.value.size <= _MAX_FOLDED_LANES else None
+        return constant.value if constant.is_splat or constant.value.size <= MAX_FOLDED_ELEMENTS else None
     return None
 
 
@@ -113,11 +111,6 @@ def splat_of(value: Value) -> Attribute | None:
     if isinstance(constant, DenseAttr):
         return constant.splat
     return constant if getattr(constant, "type", None) == value.type.element_type else None
-
-
-def constant_like(content: Any, type_: Type) -> Attribute:
-    """A constant of a vector or scalar type, from its lanes or from one number for them all."""
-    return DenseAttr.of(content, type_) if isinstance(type_, VectorType) else scalar_attr(content, type_)
 
 
 def fold_splat(source: Value, type_: Type) -> list[Attribute] | None:

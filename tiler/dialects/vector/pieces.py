@@ -7,14 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tiler.dialects.vector.lanes import (
-    as_content,
-    constant_lanes,
-    constant_like,
-    fold_splat,
-    shape_of,
-    vector_or_scalar,
-)
+from tiler.dialects.arith.elementwise import constant_like
+from tiler.dialects.vector.lanes import as_content, constant_lanes, fold_splat, shape_of, vector_or_scalar
 from tiler.dialects.vector.shapes import Broadcast, FromElements
 from tiler.errors import RunError
 from tiler.ir import INDEX, Attribute, Index, Machine, Op, Type, Value, VectorType, bounds, kinds
@@ -37,11 +31,8 @@ class AtPosition(Op):
     def verify_piece(self, whole: Value, piece: Value) -> None:
         shape, depth = shape_of(whole), len(self.position_list)
         self.require(depth <= len(shape), f"has more indices than {whole.type} has axes")
-        self.require(
-            piece.type
-            in (vector_or_scalar(shape[depth:], whole.shaped.element), whole.shaped.with_shape(shape[depth:])),
-            f"cannot find {piece.type} at that position of {whole.type}",
-        )
+        allowed = vector_or_scalar(shape[depth:], whole.shaped.element), whole.shaped.with_shape(shape[depth:])
+        self.require(piece.type in allowed, f"cannot find {piece.type} at that position of {whole.type}")
         for entry, size in zip(self.position_list, shape):
             self.require(isinstance(entry, Value) or UNDEFINED <= entry < size, f"has a position outside {whole.type}")
 
@@ -108,11 +99,9 @@ class Insert(AtPosition, name="vector.insert"):
         if self.source.type == self.dest.type:
             return [self.source]
         piece = self.source.op
-        unchanged = isinstance(piece, Extract) and (piece.source, piece.position_list) == (
-            self.dest,
-            self.position_list,
-        )
-        return [self.dest] if unchanged else None
+        if isinstance(piece, Extract) and piece.source is self.dest and piece.position_list == self.position_list:
+            return [self.dest]
+        return None
 
     def run(self, machine: Machine, source: Any, *_: Any) -> Any:
         dest = np.asarray(machine.take(self, self.dest))

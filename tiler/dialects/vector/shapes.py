@@ -213,8 +213,9 @@ class FromElements(Op, name="vector.from_elements"):
 
     def fold(self) -> Sequence[Value] | None:
         split = self.elements[0].op
-        whole = isinstance(split, ToElements) and split.elements == self.elements
-        return [split.operands[0]] if split and whole and split.operands[0].type == self.output.type else None
+        if not isinstance(split, ToElements) or split.elements != self.elements:
+            return None
+        return [split.source] if split.source.type == self.output.type else None
 
     def run(self, machine: Machine, *elements: Any) -> Any:
         return np.array(elements, self.output.type.dtype).reshape(shape_of(self.output))
