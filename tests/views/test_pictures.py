@@ -206,3 +206,18 @@ def test_rendering_prints_nothing():
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=Path(__file__).parents[2])
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_an_empty_tensor_is_named_after_what_fills_it():
+    module = tiler.parse("""
+    func.func @f(%x: tensor<4xf32>) -> tensor<4xf32> {
+      %empty = tensor.empty() : tensor<4xf32>
+      %y = linalg.exp ins(%x : tensor<4xf32>) outs(%empty : tensor<4xf32>) -> tensor<4xf32>
+      return %y : tensor<4xf32>
+    }""")
+    assert "writes y[i]" in words(draw_loop_nest(tiler.Schedule(module).tile_to_for("linalg.exp", [2])))
+
+
+def test_an_operand_that_gives_only_a_size_gets_no_panel():
+    assert "size of window[k]" in words(draw_loop_nest(fused_blur()))
+    assert "window" not in words(draw_tiles(fused_blur()))

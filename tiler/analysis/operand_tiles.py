@@ -37,6 +37,7 @@ class OperandTile:
     axes: tuple[int, ...]  # the axis of the array behind each axis of the operand
     writes: bool
     name: str | None  # the outermost telling name on the way to the array
+    is_shape_only: bool = False  # the op takes the length of a loop from it, and reads no element
 
     def exprs(self, axis: int) -> tuple[Expr, Expr, Expr]:
         return self.offsets[axis], self.sizes[axis], self.strides[axis]
@@ -83,7 +84,8 @@ def operand_tiles(op: Op, origins: Origins | None = None) -> list[OperandTile]:
                     value in tied or value in written or (None in written and isinstance(value.type, MemRefType))
                 )
             if not is_output:
-                reads.append(_traced(origins, op, value, False))
+                is_unread = isinstance(op, Structured) and not op.body.args[number].users
+                reads.append(replace(_traced(origins, op, value, False), is_shape_only=is_unread))
             else:
                 writes.append(_placed(origins, _traced(origins, op, value, True), tied.get(value)))
     fresh = [result for result in op.results if isinstance(result.type, ARRAYS) and not op.tied_operand(result)]

@@ -167,6 +167,8 @@ def operand_lines(scene: Scene, op: Tileable) -> list[tuple[str, str, str]]:
 
 
 def verb(tile: OperandTile) -> str:
+    if tile.is_shape_only:
+        return "size of"
     op = tile.op
     accumulates = isinstance(op, Structured) and any(map(op.accumulator, range(len(op.outputs))))
     return "reads" if not tile.writes else "updates" if accumulates else "writes"

@@ -143,7 +143,11 @@ class Outline:
             for verb, operand, size in (captions.operand_lines(scene, op) if self.marks is None else ())
         ]
         rows += [_grid(operands)] if operands else []
-        rows += [span(remark, style.PURPLE, 10, bold=True) for remark in captions.remarks(scene, op)]
+        # Browsers set small bold text a little wider than Graphviz measures it.
+        rows += [
+            span(remark + " " * (len(remark) // 12), style.PURPLE, 10, bold=True)
+            for remark in captions.remarks(scene, op)
+        ]
         if self.details:
             rows += [self._statements(block.ops) for block in op.blocks if block.first]
         return list(map(_row, rows))

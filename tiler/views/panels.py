@@ -77,7 +77,7 @@ class Tour:
         return self.walk.at(int(iteration)) if self.count else (None, {})
 
     def tiles_at(self, stop: Stop) -> list[OperandTile]:
-        return [tile for op in stop.ops for tile in self.scene.tiles_of(op)]
+        return [tile for op in stop.ops for tile in self.scene.tiles_of(op) if not tile.is_shape_only]
 
     def working(self, stop: Stop, point: Point) -> list[Op]:
         """The ops that do anything at this point: they are reached, and their tile is not empty."""
@@ -112,7 +112,8 @@ class Tour:
 
     def rows(self, stop: Stop | None, point: Point) -> list[list[Panel]]:
         """The arrays whole, then the insides of their current tiles."""
-        running = [tile for op in self.working(stop, point) for tile in self.scene.tiles_of(op)] if stop else []
+        working = set(self.working(stop, point)) if stop else set()
+        running = [tile for tile in self.tiles_at(stop) if tile.op in working] if stop else []
         row = [self._whole(array, stop, running, point) for array in self.arrays(stop)]
         rows: list[list[Panel]] = []
         while row and len(rows) < _MAX_ZOOMS:

@@ -20,6 +20,7 @@ from tiler.views.style import counted
 
 Program = Schedule | Module
 _MAX_SPELT = 40
+_SAYS_NOTHING = re.compile(r"(empty|init|fill|filled|zeros?|%?\d)[_#\d]*")
 
 
 def as_schedule(program: Program) -> Schedule:
@@ -40,6 +41,7 @@ class Scene:
         self.evaluator = Evaluator(given_sizes(self.schedule), lambda leaf: self._open_sizes(leaf).example(leaf))
         self.tiles_of = functools.cache(functools.partial(operand_tiles, origins={}))
         self._shapes: dict[tuple[Like, ...], str] = {}
+        self._contents = functools.cache(_contents)
         self._printed_names = functools.cache(_printed_names)
         self._sizes_in = functools.cache(lambda function: OpenSizes(function, self.tiles_of))
 
@@ -88,8 +90,11 @@ class Scene:
         return printed if printed[1:2].isdigit() else printed.removeprefix("%")
 
     def array_name(self, tile: OperandTile) -> str:
-        name = (tile.name or self.name(tile.array)).replace("#", ".")
-        return re.sub(r"(?<=.)_(empty|init)$", "", name) if tile.array.op else name
+        name = tile.name or self.name(tile.array)
+        if tile.array.op:
+            name = re.sub(r"(?<=.)_(empty|init)$", "", name)
+            name = (_SAYS_NOTHING.fullmatch(name) and self._contents(tile.array)) or name
+        return name.replace("#", ".")
 
     def spell(self, item: Like) -> str:
         """`min(8, M − 8·i0)`, with the sizes that are known filled in."""
@@ -175,3 +180,16 @@ def _printed_names(function: Op) -> dict[Value, str]:
     printer = Printer(function)
     printer.operation(function)
     return printer.names.of
+
+
+def _contents(array: Value) -> str:
+    """The names of the last values that are computed into an array, such as a `tensor.empty`."""
+    names, pending = [], [(array, "")]
+    for value, name in pending:
+        name = value.name if value.name and not _SAYS_NOTHING.fullmatch(value.name) else name
+        later = [
+            (result, name) for user in value.users for result in user.results if user.tied_operand(result) is value
+        ]
+        pending += later
+        names += [name] if name and not later else []
+    return "/".join(list(dict.fromkeys(names))[:3])

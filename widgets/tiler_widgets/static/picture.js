@@ -3,6 +3,7 @@ import { adopt, button, download, make, put, watch } from "./dom.js";
 
 const PIXELS_PER_POINT = 1.2;
 const NARROW_PIXELS = 470;
+const TALLEST_PIXELS = 1800;
 const LEAST_FITTED_SCALE = 0.55;
 
 export class Picture {
@@ -66,6 +67,10 @@ export class Picture {
     const natural = this.svg.viewBox.baseVal.width * PIXELS_PER_POINT;
     const fitted = Math.max(Math.min(natural, this.viewport.clientWidth), natural * LEAST_FITTED_SCALE);
     this.svg.style.width = `${Math.floor(fitted * this.zoom)}px`;
+    // Zooming in must not push the rest of the notebook down.
+    const { width, height } = this.svg.viewBox.baseVal;
+    const tallest = this.zoom > 1 ? Math.max((fitted * height) / width, 400) : Infinity;
+    this.viewport.style.maxHeight = `${Math.min(tallest, TALLEST_PIXELS)}px`;
   }
 
   /** `x` and `y` are the place in the viewport that stays put. */
