@@ -38,8 +38,8 @@ def nest(text, *clean_up):
 
 
 def same_loops(ours, theirs):
-    """A trip count that only one side knows is no difference, nor is order, nor a pad that only MLIR keeps."""
-    spare_pads = Counter(line for line in theirs if "tensor.pad" in line) - Counter(ours)
+    """A trip count that only one side knows is no difference, nor is order, nor a border that only MLIR fills."""
+    spare_pads = Counter(line for line in theirs if re.search("tensor.pad|linalg.map", line)) - Counter(ours)
     theirs = list((Counter(theirs) - spare_pads).elements())
 
     def blind(lines):

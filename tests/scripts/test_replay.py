@@ -19,6 +19,9 @@ PAD = """func.func @f(%a: tensor<5x4xf32>, %zero: f32) -> tensor<8x4xf32> {
   } : tensor<5x4xf32> to tensor<8x4xf32>
   return %p : tensor<8x4xf32>
 }"""
+RAMP = PAD.replace(
+    "tensor.yield %zero", "%n = arith.index_cast %i : index to i32\n%v = arith.sitofp %n : i32 to f32\ntensor.yield %v"
+)
 
 
 def start(program):
@@ -98,6 +101,12 @@ REFUSED = {
     "does not pad .* far enough": lambda: start(
         generic("i, k: i + k; k; i", "pr", [[8], [3], [6]], SUM_OF_PRODUCTS)
     ).pad("linalg.generic", [4, 4]),
+    "only a pad whose border is one value": lambda: start(RAMP).tile_to_for("tensor.pad", [3]),
+    "runs linalg.generic on the full tiles": lambda: (
+        start(generic("i, k: i, k; i", "pr", [[4, 7], [4]], "%r = arith.mulf %acc, %x0 : f32", kind="memref"))
+        .tile_to_for("linalg.generic", [0, 4])
+        .promote("linalg.generic", use_full_tiles_by_default=True)
+    ),
     "has the length 0": lambda: start(kernels.matmul(4, 0, 4)).tile_to_for("linalg.matmul", [2]),
 }
 
@@ -123,6 +132,12 @@ def test_a_refusal_gives_its_reason_and_is_needed(reason):
 def test_a_loop_that_the_added_clean_up_removes_is_not_counted_on():
     with pytest.raises(tiler.TransformError, match=r"step 4, unroll.*call canonicalize\(\)"):
         unrolled_after_vectorizing().to_script()
+
+
+def test_a_producer_that_mlir_keeps_for_its_size_is_gone_before_bufferization():
+    s = start(kernels.matmul_bias_relu(None, 8, 6))
+    s = s.fuse(s.match(attributes={"relu": True}), [4, 4]).one_shot_bufferize()
+    assert fault(s, export(s)[0], random_arguments(s, (5, 6), (5, 8))) is None
 
 
 def test_a_script_gets_no_clean_up_that_nothing_needs():

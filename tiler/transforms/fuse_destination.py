@@ -71,6 +71,8 @@ def fuse_destination(context: Context, producer: Tileable, result: Value, loop: 
             tiles.append(tile)
     if not context.forced:
         context.note(f"{producer.name} also stays before the loop, whose tiles may not cover all of its result")
+        doubts = context.replay.obstacles if result.shaped.is_static else context.replay.cautions
+        doubts.append(f"MLIR drops {producer.name} from before the loop, whose tiles may not cover all of its result")
     return tiles
 
 

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from tiler.dialects.linalg.generic import Generic
 from tiler.dialects.linalg.structured import Structured
 from tiler.dialects.linalg.tiles import is_cut_by_its_ends
 from tiler.dialects.parts import plain_name
 from tiler.dialects.scf.forall import Forall
+from tiler.dialects.tensor.pad import Pad
 from tiler.ir import Box, Dim, Expr, Tileable, Value, bounds
 from tiler.transforms.context import Context
 
@@ -24,8 +26,12 @@ def check_tile(context: Context, op: Tileable, tile: Box, cuts: Sequence[Cut] = 
                 f"a thread with no work along {op.loop_names[cut.loop]} takes an empty slice past the end, "
                 "which MLIR's run-time checks reject"
             )
+    if isinstance(op, Pad) and op.padding_value is None:
+        context.cannot_export("MLIR tiles only a pad whose border is one value")
     if not isinstance(op, Structured):
         return
+    if not isinstance(op, Generic):  # a named op is printed without its body, where MLIR adjusts the index
+        check_indices(context, op, [loop for loop, offset in enumerate(tile.offsets) if offset != 0])
     by_size = {cut.loop for cut in cuts if cut.threads is None}
     if any(size == 0 and loop not in by_size for loop, size in enumerate(tile.sizes)):
         context.cannot_export(f"MLIR fails to tile {op.name} while one of its loops has the length 0")

@@ -22,6 +22,8 @@ from tiler.errors import TransformError
 from tiler.ir import Attribute, Box, Dim, Expr, FloatType, IntegerType, MemRefType, Rewriter, Value, bounds, scalar_attr
 from tiler.transforms.context import Context
 
+_NOT_FINITE = "zero times an infinite element is not zero"
+
 
 @dataclass(frozen=True)
 class Storage:
@@ -46,6 +48,8 @@ def promote(context: Context, op: Structured, chosen: Collection[int], full: Col
     harm = _harm_of_padding(op, {number: capacities[number] for number in filled})
     if harm:
         context.note(f"{op.name} works on partial tiles, not full ones: {harm}")
+        doubts = context.replay.cautions if harm == _NOT_FINITE else context.replay.obstacles
+        doubts.append(f"MLIR runs {op.name} on the full tiles, but {harm}")
     ahead, behind, operands = context.rewriter.before(op), context.rewriter.after(op), list(op.operands)
     copies = []
     for number in numbers:
@@ -103,7 +107,7 @@ def _harm_of_padding(op: Structured, capacities: Mapping[int, Sequence[Expr]]) -
     ]
     verdict = judge_padding(op, grown, zeros)
     if verdict.assumes_finite:
-        return "zero times an infinite element is not zero"
+        return _NOT_FINITE
     return None if verdict.harm is None else verdict.harm.cause.rstrip(".")
 
 

@@ -41,7 +41,8 @@ class Drift:
         dead: dict[str, int] = {}
         for age, step in enumerate(self.history[start:], start):
             notes = step._call.replay
-            if blurred and notes.needs_shapes and step._call.has_script_line:
+            bufferizes = step.name == "one_shot_bufferize"  # on buffers, a dead op would be dead no longer
+            if step._call.has_script_line and ((blurred and notes.needs_shapes) or (copied and bufferizes)):
                 self.canonicalize_at.add(age)
             if hidden and notes.needs_shapes and not step.name.startswith("tile_reduction"):
                 self.unsure_at.add(age)
@@ -53,7 +54,7 @@ class Drift:
             copied = set() if step.name in ("canonicalize", "apply_cse") else copied | notes.leaves_copies
             blurred |= notes.blurs_shapes or notes.hides_shapes
             dead = dead | dict.fromkeys(notes.leaves_dead, age + 1)
-            if step.name == "one_shot_bufferize":  # on buffers, a dead op would be dead no longer
+            if bufferizes:
                 self.before_matching(None, age)
             if step.name == "peel":
                 loops = [lineage[age]._ops_by_id[key] for key in step._consumed]
