@@ -62,7 +62,8 @@ def test_the_tour_runs_and_leaves_only_its_export(tmp_path):
 def test_a_lesson_runs_and_its_exercises_accept_only_right_answers(path, tmp_path):
     solutions = ROOT / "solutions" / f"{path.stem}.py"
     last_cell = f"import course_answers\ncourse_answers.report(globals(), {str(solutions)!r})"
-    verdicts = json.loads(run_with_each_cell_twice(path, tmp_path, last_cell))
+    printed = run_with_each_cell_twice(path, tmp_path, last_cell)
+    verdicts = json.loads(printed.splitlines()[-1])  # a progress bar may come first
 
     assert list(tmp_path.iterdir()) == []
     assert list(verdicts) == re.findall(r"def solve_(\w+)", solutions.read_text(encoding="utf-8"))
