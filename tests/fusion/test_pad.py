@@ -180,7 +180,7 @@ def padded_tiles(sizes, shape=(7, 5, 11)):
 )
 def test_hoist_pad_is_that_of_mlir(shape, operand, loops, transpose):
     s = padded_tiles([3, 2, 4], shape)
-    hoisted = s.hoist_pad(s.pads[operand], loops, transpose)
+    hoisted = s.hoist_pad(s.pads[operand], loops, transpose=transpose)
     assert_like_mlir(hoisted, *SHAPES)
     assert_keeps_values(hoisted, (7, 0), (0, 5), (7, 5))
 
@@ -219,7 +219,7 @@ def test_a_transpose_of_three_axes_is_undone():
         "linalg.generic", {"i": 2, "k": 4}
     )
     s = s.pad(s.tiled)
-    assert_keeps_values(s.hoist_pad(s.pads[0], 2, [1, 2, 0]), in_mlir=True)
+    assert_keeps_values(s.hoist_pad(s.pads[0], 2, transpose=[1, 2, 0]), in_mlir=True)
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -233,5 +233,5 @@ def test_random_panels_keep_the_values(seed):
         handle = s.tiled
     s = s.pad(handle, nofold_flags=[True] * 3, copy_back_op=draw.choice(["none", "linalg.copy"]))
     for each in tuple(s.pads)[:2]:
-        s = s.hoist_pad(each, draw.randint(1, 6), draw.choice([(), (1, 0)]))
+        s = s.hoist_pad(each, draw.randint(1, 6), transpose=draw.choice([(), (1, 0)]))
     assert_keeps_values(s, (m, k), (k, n), (m, n), in_mlir=seed < 3)

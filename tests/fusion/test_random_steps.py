@@ -50,17 +50,25 @@ def random_step(draw, s):
     op, amount = pick("linalg.generic"), draw.choice([1, 2, 3, 7])
     sizes = [draw.choice([0, 1, 2, 3, 7]) for _ in range(3)]
     steps = [
-        lambda: s.fuse(op, sizes, draw.sample(range(3), 3), draw.random() < 0.5, draw.random() < 0.3),
+        lambda: s.fuse(
+            op, sizes, draw.sample(range(3), 3), apply_cleanup=draw.random() < 0.5, use_forall=draw.random() < 0.3
+        ),
         lambda: s.tile_to_for(op, sizes),
         lambda: s.tile_to_forall(op, **{draw.choice(["tile_sizes", "num_threads"]): sizes[:2]}),
         lambda: s.fuse_into_containing_op(pick("linalg.generic", "tensor.pad"), pick("scf.for", "scf.forall")),
         lambda: s.fuse_into_containing_op(pick("linalg.fill"), pick("scf.for", "scf.forall")),
         lambda: s.split(op, amount, draw.randrange(3)),
-        lambda: s.split_reduction(op, 2, draw.randrange(3), draw.random() < 0.5, draw.random() < 0.5),
+        lambda: s.split_reduction(
+            op,
+            2,
+            insert_split_dimension=draw.randrange(3),
+            inner_parallel=draw.random() < 0.5,
+            use_scaling_algorithm=draw.random() < 0.5,
+        ),
         lambda: s.tile_reduction_using_for(op, {"k": amount}),
-        lambda: s.tile_reduction_using_forall(op, {"k": amount}),
+        lambda: s.tile_reduction_using_forall(op, num_threads={"k": amount}),
         lambda: s.pad(op, sizes, draw.choice([None, 0, 1]), copy_back_op=draw.choice(["none", "linalg.copy"])),
-        lambda: s.hoist_pad(pick("tensor.pad"), amount, draw.choice([(), (1, 0)])),
+        lambda: s.hoist_pad(pick("tensor.pad"), amount, transpose=draw.choice([(), (1, 0)])),
         lambda: s.scalarize(op),
     ]
     return draw.choice(steps)()

@@ -20,7 +20,7 @@ FLOAT_COMBINERS = ["addf", "mulf", "maximumf", "minimumf", "maxnumf", "minnumf"]
 INTEGER_COMBINERS = ["addi", "muli", "andi", "ori", "xori", "maxsi", "minsi", "maxui", "minui"]
 STEPS = {
     "split": lambda s: s.split_reduction("linalg.generic", 3),
-    "interleaved": lambda s: s.split_reduction("linalg.generic", 3, 1, inner_parallel=True),
+    "interleaved": lambda s: s.split_reduction("linalg.generic", 3, insert_split_dimension=1, inner_parallel=True),
     "scaling": lambda s: s.split_reduction("linalg.generic", 3, use_scaling_algorithm=True),
     "for": lambda s: s.tile_reduction_using_for("linalg.generic", {"k": 5}),
     "threads": lambda s: s.tile_reduction_using_forall("linalg.generic", num_threads={"k": 5}),
@@ -146,12 +146,15 @@ def test_forcing_shows_the_damage():
     [
         (lambda s: s.split_reduction("linalg.matmul", 5), "5 does not divide its length, 12"),
         (lambda s: s.split_reduction("linalg.matmul", 1), "split_factor cannot be 1"),
-        (lambda s: s.split_reduction("linalg.matmul", 4, 3), "from 0 to 2"),
+        (lambda s: s.split_reduction("linalg.matmul", 4, insert_split_dimension=3), "from 0 to 2"),
         (lambda s: s.split_reduction("linalg.fill", 4), "no reduction loop"),
         (lambda s: s.tile_reduction_using_for("linalg.matmul", [2, 0, 4]), "loop i of linalg.matmul is parallel"),
-        (lambda s: s.tile_reduction_using_for("linalg.matmul", [0, 0, 4], "k"), "must be a list"),
+        (lambda s: s.tile_reduction_using_for("linalg.matmul", [0, 0, 4], reduction_dims="k"), "must be a list"),
         (lambda s: s.tile_reduction_using_forall("linalg.matmul"), "no reduction of linalg.matmul has a size"),
-        (lambda s: s.tile_reduction_using_forall("linalg.matmul", [0, 0, 2], [0, 0, 2]), "just one"),
+        (
+            lambda s: s.tile_reduction_using_forall("linalg.matmul", num_threads=[2], tile_sizes=[2]),
+            "just one",
+        ),
     ],
 )
 def test_bad_arguments(call, message):

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tiler.analysis.buffers import is_buffer
-from tiler.errors import RunError
+from tiler.errors import RunError, count
 from tiler.runtime.arguments import find_function
 from tiler.schedule.check import TOLERANCES, CheckError, Outputs, blame, difference, named_outputs
 from tiler.schedule.inputs import Inputs, example
@@ -96,14 +96,15 @@ def benchmark(
     numpy: Callable[..., Any] | None = None,
     function: str | None = None,
 ) -> Benchmark:
-    """Compile the schedule, check its values, and time it beside NumPy on as many threads.
+    """Compile the schedule, check its values, and time it beside NumPy on as many `threads`.
 
     The inputs are those of `with_inputs`, or seeded random ones. After one run to warm up, each side runs `repeats`
     times; by default for 0.3 s, and at least 3 times. The result has `.median` and `.spread` in seconds, `.gflops`,
     `.numpy_median` and `.numpy_gflops`.
 
     NumPy runs the program as it was before any step, an op at a time, with BLAS for products. To time your own NumPy
-    code instead, pass it as `numpy`, a function of the same arguments.
+    code instead, pass it as `numpy`, a function of the same arguments. `function` names the program's function, if
+    there are several.
 
     >>> s = tiler.Schedule(tiler.kernels.matmul(32, 32, 32))
     >>> result = s.benchmark(repeats=5)
@@ -122,19 +123,17 @@ def benchmark(
     inputs = example(self, function)
     compiled = Compiled(self.module, inputs.function, threads)
     peer = numpy_version(find_function(self._origin, inputs.function))
-    on = f"@{inputs.function}" + (f" on {sizes}" if (sizes := inputs.describe()) else "")
-    on += " (sizes chosen by tiler)" * inputs.chosen
     with threadpool_limits(int(threads), "blas"):
         # BLAS's threads go on spinning for a while after a call, so all of its runs come last.
         got, times = _outputs(compiled, inputs), _times(compiled, inputs, repeats)
         expected = _outputs(peer or Compiled(self._origin, inputs.function), inputs)
         for what, wanted in expected.items():
             if problem := difference(got.get(what), wanted, TOLERANCES.get(wanted.dtype.name, 0.0)):
-                raise CheckError(f"the native code of {on} is wrong: {what} {problem}.{blame(self)}")
+                raise CheckError(f"the native code of {inputs.title} is wrong: {what} {problem}.{blame(self)}")
         peer = numpy or peer
         numpy_times = _times(peer, inputs, repeats) if peer else ()
     start = self._lineage()[0]._changed(_inputs=inputs)
-    title = f"{on}, {threads} thread{'s' * (threads > 1)}"
+    title = f"{inputs.title}, {count(threads, 'thread')}"
     return Benchmark(times, numpy_times, costs(start, function=inputs.function).operations, int(threads), title)
 
 

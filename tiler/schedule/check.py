@@ -15,6 +15,7 @@ from tiler.ir import Module
 from tiler.runtime.arguments import find_function, functions_of
 from tiler.runtime.interpreter import interpret
 from tiler.schedule.inputs import MIXED, NEGATIVE, POSITIVE, Inputs, Signs, examples
+from tiler.schedule.records import as_tuple
 
 if TYPE_CHECKING:
     from tiler.schedule.schedule import Schedule
@@ -35,11 +36,12 @@ class CheckReport:
         return "\n".join(self._lines)
 
 
-def check(self: Schedule, function: str | None = None) -> CheckReport:
+def check(self: Schedule, *, function: str | None = None) -> CheckReport:
     """Run this schedule and its origin on the same inputs; raise on a differing value, a slice out of bounds or a race.
 
     The inputs are those of `with_inputs`, or seeded random ones. Values must agree exactly, unless a step reassociated
-    floating-point arithmetic: the report then states its tolerance. By default every public function is checked.
+    floating-point arithmetic: the report then states its tolerance. Every public function is checked, unless
+    `function` names one.
 
     >>> s = tiler.Schedule(tiler.kernels.matmul(7, 5, 11)).tile_to_forall("linalg.matmul", [4, 2])
     >>> s.check()
@@ -59,8 +61,7 @@ Outputs = dict[str, np.ndarray]
 
 def _check_function(schedule: Schedule, name: str) -> str:
     inputs, trials = _run_origin(schedule, name)
-    on = f"@{name}" + (f" on {sizes}" if (sizes := inputs.describe()) else "")
-    on += " (sizes chosen by tiler)" * inputs.chosen
+    on = inputs.title
     rounds = any(step._reassociates for step in schedule.history)
     loosest = 0.0
     for signs, expected in trials.items():
@@ -108,7 +109,7 @@ def _outputs(module: Module, inputs: Inputs, signs: Signs, find_races: bool = Fa
 
 def named_outputs(answer: Any, inputs: Inputs, arguments: Sequence[Any]) -> Outputs:
     """What a call returned, and its buffer arguments as it left them."""
-    results: Sequence[Any] = () if answer is None else answer if isinstance(answer, tuple) else (answer,)
+    results = () if answer is None else as_tuple(answer)
     named = {"the result" if len(results) == 1 else f"result {n}": np.asarray(each) for n, each in enumerate(results)}
     return named | {plain_name(value): array for value, array in zip(inputs.parameters, arguments) if is_buffer(value)}
 
@@ -133,8 +134,6 @@ def difference(got: np.ndarray | None, expected: np.ndarray, tolerance: float) -
 
 def blame(schedule: Schedule) -> str:
     forced = [f"step {number}, {step.name}" for number, step in enumerate(schedule.history, 1) if step._forced]
-    return (
-        f"\n  Forced with unsafe=True: {'; '.join(forced)}. Run it without that to see a legal alternative."
-        if forced
-        else ""
-    )
+    if not forced:
+        return ""
+    return f"\n  Forced with unsafe=True: {'; '.join(forced)}. Run it without that to see a legal alternative."

@@ -19,13 +19,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 
-import numpy as np
-
 from tiler.errors import TransformError, VerifyError, did_you_mean, located
 from tiler.ir import Op, Value
 from tiler.ir.module import with_root
 from tiler.ir.verifier import verify_dominance, verify_ops
-from tiler.schedule.records import Call, Handle, Step, ValueRef, label_of, summarize
+from tiler.schedule.given import accepted
+from tiler.schedule.records import Call, Handle, Step, ValueRef, as_tuple, handles_in, label_of, summarize
 from tiler.schedule.run import Run
 
 if TYPE_CHECKING:
@@ -36,6 +35,11 @@ Results = Mapping[str, Any] | None
 
 DECLARATIONS: dict[str, Declaration] = {}  # by the name of the method
 BY_OP: dict[type[Op], Declaration] = {}
+
+_SHARED_PARAMETERS = {
+    "target": "`target` is a handle, or an op name.",
+    "unsafe": "`unsafe=True` forces the step where it would be refused as illegal.",
+}
 
 
 @dataclass(frozen=True)
@@ -58,23 +62,19 @@ class Declaration:
         """Run the function. A query gives back the schedule that it was given."""
         with located(script_op.location if script_op else None):
             declared = self.op_class.fields if self.op_class else {}
-            given = {name: _frozen(value) for name, value in arguments.items()}
+            given = {name: accepted(self.signature.parameters[name], value) for name, value in arguments.items()}
             for name, value in given.items():
                 if isinstance(value, str) and self.takes_target(name):
                     given[name] = schedule.match(value)
             fields = {name: given[parameter_of(name)] for name in declared if parameter_of(name) in given}
             call = Call(self.name, given, self.op_class, fields, script_op=script_op)
             run = Run(schedule, call, self.changes)
-            bound = self.signature.bind_partial(run)
-            for name, value in given.items():
-                bound.arguments[name] = value
-            results = self.function(*bound.args, **bound.kwargs) or {}
+            results = self.function(run, **given) or {}
             if self.changes:
                 schedule = _finish(run, results)
             for name, made in results.items():
-                several = isinstance(made, tuple)
-                handles = tuple(_handle(run, schedule, name, items) for items in (made if several else (made,)))
-                call.results[name] = handles if several else handles[0]
+                handles = tuple(_handle(run, schedule, name, items) for items in as_tuple(made))
+                call.results[name] = handles if isinstance(made, tuple) else handles[0]
             return schedule, call
 
     def takes_target(self, name: str) -> bool:
@@ -123,26 +123,23 @@ def _declare(declaration: Declaration) -> Any:
     returned = "Schedule" if declaration.changes else inspect.Signature.empty
     self = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
     call_method.__signature__ = inspect.Signature([self, *parameters], return_annotation=returned)  # type: ignore[attr-defined]
+    call_method.__doc__ = _explain_shared_parameters(declaration)
     DECLARATIONS[declaration.name] = declaration
     if declaration.op_class is not None:
         BY_OP.setdefault(declaration.op_class, declaration)
     return call_method
 
 
-def _frozen(value: Any) -> Any:
-    """A copy in plain Python, so that the history does not change when the caller's list does."""
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    if isinstance(value, Mapping):
-        return {key: _frozen(item) for key, item in value.items()}
-    if type(value) in (list, tuple, range):
-        return [_frozen(item) for item in value[:10_000]]
-    return value
+def _explain_shared_parameters(declaration: Declaration) -> str:
+    """The docstring, with a sentence before its example on each parameter that many methods share."""
+    text, prompt, example = (inspect.getdoc(declaration.function) or "").partition(">>>")
+    shared = [sentence for name, sentence in _SHARED_PARAMETERS.items() if name in declaration.signature.parameters]
+    return text + (" ".join(shared) + "\n\n" if shared else "") + prompt + example
 
 
 def _finish(run: Run, results: Mapping[str, Any]) -> Schedule:
     before, call, journal = run.schedule, run.call, run.rewriter.journal
-    groups = [items for made in results.values() for items in (made if isinstance(made, tuple) else (made,))]
+    groups = [items for made in results.values() for items in as_tuple(made)]
     run.tidy(frozenset(item for items in groups for item in items if isinstance(item, Op)))
     changed = [op for op in journal.created | journal.touched if op.owner and op not in journal.erased]
     try:
@@ -153,19 +150,7 @@ def _finish(run: Run, results: Mapping[str, Any]) -> Schedule:
         raise TransformError(
             f"{call.method} cannot be applied here, because the IR would be invalid: {error.message}"
         ) from error
-    op_class = call.op_class or DECLARATIONS[call.method].op_class
-    names = getattr(op_class, "consumes", ()) if op_class else ("target",)
-    given = [(call.arguments | call.fields).get(name) for name in names]
-    handles = [
-        each for item in given for each in (item if isinstance(item, list) else [item]) if isinstance(each, Handle)
-    ]
-    consumed = [
-        before._ops_by_id[key]
-        for each in handles
-        if each._kind == "op"
-        for key in each._items
-        if key in before._ops_by_id
-    ]
+    consumed = [before._ops_by_id[key] for key in _consumed_ids(call) if key in before._ops_by_id]
     record = Step(
         call.method,
         tuple(run.notes),
@@ -181,12 +166,28 @@ def _finish(run: Run, results: Mapping[str, Any]) -> Schedule:
     )
 
 
+def _consumed_ids(call: Call) -> list[int]:
+    op_class = call.op_class or DECLARATIONS[call.method].op_class
+    names = getattr(op_class, "consumes", ()) if op_class else ("target",)
+    ids: list[int] = []
+    for handle in handles_in([(call.arguments | call.fields).get(name) for name in names]):
+        if handle._kind == "op":
+            ids += handle._items
+            if len(set(handle._items)) < len(handle):
+                call.replay.obstacles.append("MLIR does not consume a handle that lists an op twice; deduplicate it")
+    return ids
+
+
 def _handle(run: Run, schedule: Schedule, name: str, made: list[Any]) -> Handle:
     """An empty list takes its kind from the op's `handle_types`."""
     made = [item for item in made if not (isinstance(item, Op) and run.rewriter.is_erased(item))]
-    declared = str(getattr(run.call.op_class, "handle_types", {}).get(name))
-    if isinstance(made[0], Op) if made else "param" not in declared and "value" not in declared:
+    if made:
+        kind = "op" if isinstance(made[0], Op) else "value" if isinstance(made[0], Value) else "param"
+    else:
+        declared = str(getattr(run.call.op_class, "handle_types", {}).get(name))
+        kind = next((each for each in ("value", "param") if each in declared), "op")
+    if kind == "op":
         return Handle("op", tuple(op.id for op in made), tuple(map(label_of, made)), schedule, run.call)
-    if isinstance(made[0], Value) if made else "value" in declared:
+    if kind == "value":
         return Handle("value", tuple(map(ValueRef.to, made)), tuple(map(str, made)), schedule, run.call)
     return Handle("param", tuple(made), tuple(map(str, made)), schedule, run.call)

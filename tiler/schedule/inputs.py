@@ -52,6 +52,12 @@ class Inputs:
             for parameter, entry in zip(self.parameters, self.entries)
         ]
 
+    @property
+    def title(self) -> str:
+        """`@matmul on A 13×11`, for a report."""
+        sizes = self.describe()
+        return f"@{self.function}{f' on {sizes}' if sizes else ''}{' (sizes chosen by tiler)' if self.chosen else ''}"
+
     def describe(self) -> str:
         """`A 13×11, n = 5`: the arrays and the indices."""
         parts = [
@@ -67,8 +73,9 @@ class Inputs:
 def with_inputs(self: Schedule, *arrays_or_shapes: Any, function: str | None = None) -> Schedule:
     """The same schedule with example arguments, which the views, `check`, `simulate` and `benchmark` then use.
 
-    Give one for each parameter: an array, a shape such as `(37, 23)` for a random array, or a number for a scalar.
-    The IR does not change, and later steps keep the examples.
+    `arrays_or_shapes` has one for each parameter: an array, a shape such as `(37, 23)` for a random array, or a number
+    for a scalar. `function` names the function, if there are several. The IR does not change, and later steps keep the
+    examples.
 
     >>> s = tiler.Schedule(tiler.kernels.matmul(None, None, None)).with_inputs((37, 23), (23, 29), (37, 29))
     >>> s.tile_to_for("linalg.matmul", [8, 16]).check()

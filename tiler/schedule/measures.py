@@ -35,14 +35,14 @@ def simulate(
     limit: int = MAX_SIMULATED_ACCESSES,
     function: str | None = None,
 ) -> Simulation:
-    """Replay every read and write, in program order, through a `tiler.Cache` or a list of them, nearest first.
+    """Replay every read and write, in program order, through `cache`: a `tiler.Cache` or a list, nearest first.
 
     The result has `.accesses`, `.hits` and `.misses`, which are `.cold`, `.capacity` or `.conflict`; the same
     `.by_operand` and `.by_op`; `.levels`; and `.miss_map(operand)`.
 
     Arrays are row-major, and each starts at the first line after the one before it. `place={"B": 4096}` starts one at
     that byte instead, and `pad={"A": 8}` leaves 8 unused elements after each of its rows. A simulation of more than
-    `limit` accesses is refused.
+    `limit` accesses is refused. `function` names the function, if there are several.
 
     >>> s = tiler.Schedule(tiler.kernels.transpose(32, 32))
     >>> cache = tiler.Cache(size=1024, line=32, ways=1)
@@ -62,13 +62,13 @@ def simulate(
     raise failures[0]
 
 
-def costs(self: Schedule, caches: Caches | None = None, *, function: str | None = None) -> Costs:
+def costs(self: Schedule, cache: Caches | None = None, *, function: str | None = None) -> Costs:
     """What the schedule costs, worked out from its loops. Nothing runs, so the arrays may have any size.
 
     The result has `.operations`, `.recomputed`, `.temporary_bytes`, `.footprint`, `.intensity`, `.threads` and
     `.balance`. Its `.loops` are those around and within the busiest op, outermost first. Each has a `.name`, a `.kind`,
-    its `.trips`, the `.working_set` in bytes of one iteration, and the level of `caches` that this `.fits`.
-    `.nests` has the same for every op.
+    its `.trips`, the `.working_set` in bytes of one iteration, and the level of `cache` that this `.fits`.
+    `.nests` has the same for every op. `function` names the function, if there are several.
 
     >>> s = tiler.Schedule(tiler.kernels.matmul(64, 64, 64)).tile_to_for("linalg.matmul", [8, 8])
     >>> costs = s.costs(tiler.Cache(size=8192))
@@ -80,7 +80,7 @@ def costs(self: Schedule, caches: Caches | None = None, *, function: str | None 
     from tiler.runtime.costs.report import Costs
 
     inputs = example(self, function)
-    levels = () if caches is None else as_levels(caches)
+    levels = () if cache is None else as_levels(cache)
     return Costs(_program(self, inputs), levels, lambda: _recomputed(self, inputs), _notes(inputs))
 
 

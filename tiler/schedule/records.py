@@ -127,3 +127,17 @@ def summarize(method: str, arguments: Mapping[str, Any]) -> str:
 
     parts = (spell(value) if name == "target" else f"{name}={spell(value)}" for name, value in arguments.items())
     return f"{method}({', '.join(parts)})"
+
+
+def as_tuple(made: Any) -> tuple[Any, ...]:
+    """A result of a call, whether it is variadic or not."""
+    return made if isinstance(made, tuple) else (made,)
+
+
+def handles_in(value: Any) -> list[Handle]:
+    """The handles in an argument or a result, at any depth."""
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        return [handle for item in value for handle in handles_in(item)]
+    return [value] if isinstance(value, Handle) else []

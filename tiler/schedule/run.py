@@ -30,6 +30,7 @@ class Run(Context):
         self.schedule = schedule
         self.call = call
         self.replay = call.replay
+        self._changes = changes
         self.root = copy_root(schedule.module) if changes else root_of(schedule.module)
         self._by_id = {op.id: op for op in self.root.walk()} if changes else schedule._ops_by_id
 
@@ -41,9 +42,15 @@ class Run(Context):
     def ops(self, target: Target) -> list[Op]: ...
     @overload
     def ops(self, target: Target, kind: type[O] | Callable[..., O], what: str = "") -> list[O]: ...
+    @overload
+    def ops(self, target: Target, kind: tuple[type, ...], what: str) -> list[Any]: ...
     def ops(self, target: Target, kind: Any = Op, what: str = "") -> list[Any]:
-        """The ops behind a handle. Each must be a `kind`, which `what` names in the error: "a structured op"."""
-        found: list[Any] = [self._by_id[key] for key in self._live(target, "op")]
+        """The ops behind a handle. Each must be a `kind`, which `what` names in the error: "a structured op".
+
+        A step gets each op once, however often the handle lists it.
+        """
+        listed = self.listed_ops(target)
+        found = list(dict.fromkeys(listed)) if self._changes else listed
         for op in found:
             if not isinstance(op, kind):
                 wanted = what or getattr(kind, "name", "") or "another kind of op"
@@ -56,6 +63,8 @@ class Run(Context):
     def one(self, target: Target) -> Op: ...
     @overload
     def one(self, target: Target, kind: type[O] | Callable[..., O], what: str = "") -> O: ...
+    @overload
+    def one(self, target: Target, kind: tuple[type, ...], what: str) -> Any: ...
     def one(self, target: Target, kind: Any = Op, what: str = "") -> Any:
         found = self.ops(target, kind, what)
         if len(found) != 1:
@@ -64,6 +73,10 @@ class Run(Context):
                 "  Pick one with handle[0], or with transform.split_handle in a script."
             )
         return found[0]
+
+    def listed_ops(self, target: Target) -> list[Op]:
+        """The ops behind a handle, with their repeats."""
+        return [self._by_id[key] for key in self._live(target, "op")]
 
     def values(self, handle: Handle) -> list[Value]:
         found = [(self._by_id[ref.op], ref) for ref in self._live(handle, "value")]
@@ -80,8 +93,12 @@ class Run(Context):
 
     def contents(self, handle: Handle) -> list[Any]:
         """The ops, values or parameters, whichever the handle holds."""
-        read: Any = {"op": self.ops, "value": self.values, "param": self.params}[getattr(handle, "_kind", "op")]
+        read: Any = {"op": self.listed_ops, "value": self.values, "param": self.params}[getattr(handle, "_kind", "op")]
         return read(handle)
+
+    def sizes(self, handle: Handle) -> list[Any]:
+        """What a handle holds as sizes: integers, or the ops or values that compute them."""
+        return self.integers(handle) if handle._kind == "param" else self.contents(handle)
 
     def _live(self, handle: Any, kind: str) -> list[Any]:
         if isinstance(handle, str) and kind == "op":
@@ -106,28 +123,24 @@ class Run(Context):
                 f"{handle} comes from a schedule that this one does not descend from.\n"
                 "  Use a handle of this schedule or of an earlier one, or match the op again."
             )
-        culprit = next(
-            (
-                number
-                for number, step in enumerate(now.history[age:], age + 1)
-                if not (step._invalidated if self.in_script else step._consumed).isdisjoint(ids)
-            ),
-            None,
+        for number, step in enumerate(now.history[age:], age + 1):
+            if not (step._invalidated if self.in_script else step._consumed).isdisjoint(ids):
+                raise self._no_longer_valid(handle, number, "consumed")
+        lost = [key for key in ids if key not in self._by_id]
+        if lost and not self.in_script:  # MLIR quietly drops an erased op from its handles
+            lineage = now._lineage()
+            number = next(n for n in range(age, len(lineage)) if lost[0] not in lineage[n]._ops_by_id)
+            raise self._no_longer_valid(handle, number, "erased")
+
+    def _no_longer_valid(self, handle: Handle, number: int, verb: str) -> TransformError:
+        step = self.schedule.history[number - 1]
+        line = f" on line {step._location.line}" if step._location else ""
+        made = " or ".join(f".{name}" for name in step._call.results)
+        remedy = f"Use that step's {made}, or match" if made else "Match"
+        return TransformError(
+            f"{handle} is no longer valid: step {number}, {step._summary}{line}, {verb} its op.\n"
+            f"  {remedy} the op again."
         )
-        verb = "consumed"
-        # MLIR quietly drops an erased op from its handles.
-        if culprit is None and not self.in_script and (lost := next((k for k in ids if k not in self._by_id), None)):
-            verb, lineage = "erased", now._lineage()
-            culprit = next(n for n in range(age, len(lineage)) if lost not in lineage[n]._ops_by_id)
-        if culprit is not None:
-            step = now.history[culprit - 1]
-            line = f" on line {step._location.line}" if step._location else ""
-            made = " or ".join(f".{name}" for name in step._call.results)
-            remedy = f"Use that step's {made}, or match" if made else "Match"
-            raise TransformError(
-                f"{handle} is no longer valid: step {culprit}, {step._summary}{line}, {verb} its op.\n"
-                f"  {remedy} the op again."
-            )
 
     def export(self, op_class: type[Op] | None = None, **fields: Any) -> None:
         """Say how a script spells this call, where that is not the declared op with the arguments as its fields."""
@@ -142,6 +155,12 @@ class Run(Context):
         An op with no result is applied to every function instead.
         """
         self.call.preparation = op_class
+
+    def note_export_only(self, *names: str) -> None:
+        """Say so if one of these options is given in Python, since they steer only MLIR's own transform."""
+        for name in names:
+            if name in self.call.arguments and not self.in_script:
+                self.note(f"{name} changes nothing here, and only goes into the exported script")
 
     def warn(self, message: str) -> None:
         self.note(message)

@@ -61,7 +61,7 @@ class PromoteIfOneIteration(LoopTransform, name="transform.loop.promote_if_one_i
 
 
 class FuseSibling(LoopTransform, name="transform.loop.fuse_sibling"):
-    source = operand()
+    into = operand()
     loop = result()
-    format = "$target into $source attr-dict : signature"
-    consumes = ("target", "source")
+    format = "$target into $into attr-dict : signature"
+    consumes = ("target", "into")

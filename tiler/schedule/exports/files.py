@@ -28,7 +28,7 @@ _BY_SUFFIX = {".mlir": "mlir", ".py": "python"}
 
 
 def save(self: Schedule, path: str | os.PathLike[str], what: str | None = None) -> None:
-    """Write an export to a file. If that fails, a file that was there stays whole.
+    """Write an export to the file at `path`. If that fails, a file that was there stays whole.
 
     A `.mlir` file gets `to_mlir()` and a `.py` file gets `to_python()`. `what` overrides the suffix: "mlir", "python",
     "script" for `to_script(payload=True)`, or "runnable" for the program with a `main` that runs it on the schedule's

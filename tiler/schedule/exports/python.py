@@ -5,17 +5,17 @@ from __future__ import annotations
 import json
 import math
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from tiler.errors import TilerError, TransformError
 from tiler.ir import Attribute, Module
 from tiler.schedule.declare import DECLARATIONS
 from tiler.schedule.exports.payload import portable
-from tiler.schedule.exports.replay import Replay, as_tuple
+from tiler.schedule.exports.replay import Replay
 from tiler.schedule.exports.script import script_since
 from tiler.schedule.plain import attribute_of, plain
-from tiler.schedule.records import Call, Handle, Step
+from tiler.schedule.records import Call, Handle, Step, as_tuple, handles_in
 
 if TYPE_CHECKING:
     from tiler.schedule.schedule import Schedule
@@ -84,7 +84,7 @@ class _PythonWriter(Replay[str]):
         if call.script_op is None:
             return True
         before, declaration = self.lineage[age], DECLARATIONS[call.method]
-        handles = _handles_in(call.arguments)
+        handles = handles_in(call.arguments)
         if not all(handles) or not all(_has_plain_parameters(handle) for handle in handles):
             return False
         try:
@@ -94,7 +94,7 @@ class _PythonWriter(Replay[str]):
             return False
         if declaration.changes:
             return str(after.module) == str(self.lineage[age + 1].module)
-        return [each._items for each in _handles_in(again.results)] == [h._items for h in _handles_in(call.results)]
+        return [each._items for each in handles_in(again.results)] == [h._items for h in handles_in(call.results)]
 
     def call(self, call: Call, age: int, depth: int) -> str:
         """Handles and what has no default go by position, until a keyword is needed."""
@@ -130,7 +130,7 @@ class _PythonWriter(Replay[str]):
 
     def query(self, call: Call, age: int, depth: int) -> None:
         if self.works_in_python(call, age) and len(text := self.call(call, age, depth)) <= _LONGEST_QUERY:
-            self.named[_handles_in(call.results)[0]] = text
+            self.named[handles_in(call.results)[0]] = text
 
     def match(self, op_name: str, age: int) -> str:
         return f"{self.variable(age)}.match({self.literal(op_name, age, 0)})"
@@ -149,14 +149,6 @@ class _PythonWriter(Replay[str]):
 
     def constant(self, value: Attribute, age: int) -> str:
         return f"{self.variable(age)}.param_constant({self.literal(plain(value), age, 0)})"
-
-
-def _handles_in(value: Any) -> list[Handle]:
-    if isinstance(value, Mapping | list | tuple):
-        return [
-            each for item in (value.values() if isinstance(value, Mapping) else value) for each in _handles_in(item)
-        ]
-    return [value] if isinstance(value, Handle) else []
 
 
 def _has_plain_parameters(handle: Handle) -> bool:

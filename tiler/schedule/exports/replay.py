@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from tiler.dialects.transform.structure import payload_ops
 from tiler.errors import TransformError
@@ -137,7 +137,3 @@ class Replay(Generic[T]):
 
     def constant(self, value: Attribute, age: int) -> T:
         raise NotImplementedError
-
-
-def as_tuple(made: Any) -> tuple[Any, ...]:
-    return made if isinstance(made, tuple) else (made,)

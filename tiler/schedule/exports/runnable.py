@@ -48,7 +48,7 @@ _LOWERING = (
     "--scf-forall-to-for",
     "--lower-vector-mask",
     "--lower-vector-multi-reduction",
-    "--convert-vector-to-scf",
+    "--convert-vector-to-scf=full-unroll",  # else each transfer of several rows takes more stack in every iteration
     "--expand-strided-metadata",
     "--affine-expand-index-ops",
     "--lower-affine",

@@ -30,9 +30,9 @@ from tiler.ir.fields import AttributeField, MixedField, OperandField, RegionFiel
 from tiler.schedule.declare import DECLARATIONS, parameter_of
 from tiler.schedule.exports.drift import Drift
 from tiler.schedule.exports.payload import mlir_payload
-from tiler.schedule.exports.replay import Replay, as_tuple
+from tiler.schedule.exports.replay import Replay
 from tiler.schedule.plain import attribute_of
-from tiler.schedule.records import Call, Handle, Step
+from tiler.schedule.records import Call, Handle, Step, as_tuple
 from tiler.syntax import print_op
 from tiler.transforms.patterns.registry import CANONICAL, FOR_LOOP
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
@@ -17,11 +18,20 @@ Order = Sequence[int | str]
 """Loops by name or position, outermost first."""
 
 
+TILEABLE = "an op with loops of its own (a linalg op or tensor.pad)"
+STRUCTURED = "a structured linalg op"
+
+
 class HasLoops(Protocol):
     @property
     def name(self) -> str: ...
     @property
     def loop_names(self) -> tuple[str, ...]: ...
+
+
+def is_given(option: Any) -> bool:
+    """Whether a list or a dict was given. A 0 counts as given, so that it is refused and not passed over."""
+    return option not in (None, (), [])
 
 
 def whole_number(value: Any, what: str, least: int = 0) -> int:
@@ -46,11 +56,16 @@ def loop_position(op: HasLoops, loop: Any) -> int:
     )
 
 
+def by_loop(op: HasLoops, given: Mapping[Any, Any]) -> dict[int, Any]:
+    """A dict whose keys are loops by name or position, by position."""
+    return dict(zip(loop_list(op, list(given), "this dict"), given.values()))
+
+
 def size_list(op: Tileable, sizes: Any, what: str = "tile size") -> list[Size]:
     """Sizes by position. The list may be shorter than the op has loops."""
     names = op.loop_names
     if isinstance(sizes, Mapping):
-        by_position = {loop_position(op, loop): size for loop, size in sizes.items()}
+        by_position = by_loop(op, sizes)
         sizes = [by_position.get(position, 0) for position in range(len(names))]
     if not isinstance(sizes, list | tuple):
         example = f"{{{names[0]!r}: 4}}" if names else "{}"
@@ -70,7 +85,7 @@ def size_expr(run: Run, size: Size, op: Op, targets: Sequence[Op]) -> Expr:
     """A size for `op`. A handle holds one size for each of `targets`: a parameter, or an op that computes an index."""
     if not isinstance(size, Handle):
         return Expr.of(size)
-    items = run.integers(size) if size._kind == "param" else run.contents(size)
+    items = run.sizes(size)
     if len(items) != len(targets):
         raise TransformError(
             f"{size} holds {count(len(items), 'size')}, but there are {count(len(targets), 'target')}.\n"
@@ -105,7 +120,7 @@ def permutation(op: HasLoops, order: Any, complete: bool = False) -> list[int]:
     return [next(moved) if position in positions else position for position in range(len(names))]
 
 
-def loop_list(op: Tileable, loops: Any, what: str) -> list[int]:
+def loop_list(op: HasLoops, loops: Any, what: str) -> list[int]:
     """The positions of some distinct loops."""
     if not isinstance(loops, list | tuple):
         raise TransformError(f"{what} must be a list of loops, not {loops!r}.\n  Write {list(op.loop_names[-1:])}.")
@@ -113,6 +128,22 @@ def loop_list(op: Tileable, loops: Any, what: str) -> list[int]:
     if len(set(positions)) != len(positions):
         raise TransformError(f"{what} names a loop twice: {list(loops)}.\n  Name each once.")
     return positions
+
+
+def require_one_flag_each(op: Op, flags: Any, what: str) -> None:
+    """`flags` says True or False for each of the op's leading operands."""
+    if not isinstance(flags, list | tuple) or any(flag not in (0, 1) for flag in flags):
+        raise TransformError(f"{what} cannot be {flags!r}.\n  Give True or False for each operand.")
+    if len(flags) > len(op.operands):
+        raise TransformError(
+            f"{op.name} has {count(len(op.operands), 'operand')}, but {what} has {count(len(flags), 'flag')}.\n"
+            "  Give at most one for each operand."
+        )
+
+
+def transposed(rows: Sequence[Sequence[Op]]) -> tuple[list[Op], ...]:
+    """A variadic result, from a row of ops for each target: all the first ops, then all the second, and so on."""
+    return tuple([op for op in column if op is not None] for column in itertools.zip_longest(*rows))
 
 
 def export_alike(run: Run, spellings: Sequence[Mapping[str, Any]]) -> None:

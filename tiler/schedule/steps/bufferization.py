@@ -41,8 +41,8 @@ def one_shot_bufferize(
     `layout` is "IdentityLayoutMap". `allow_unknown_ops` leaves ops that have no form on buffers as they are.
     `memcpy_op` is "memref.copy" or "linalg.copy". `test_analysis_only` lists the copies and changes nothing.
 
-    MLIR's other options are kept for the export. tiler always lets a loop yield a new buffer, and always checks
-    parallel loops.
+    Four options only go into the exported script. tiler always works as if `allow_return_allocs_from_loops` and
+    `check_parallel_regions` were set, and `print_conflicts` and `dump_alias_sets` make MLIR's analysis say more.
 
     >>> s = tiler.Schedule(tiler.kernels.matmul(8, 8, 8)).tile_to_for("linalg.matmul", [4, 4])
     >>> s.one_shot_bufferize().history[-1].notes
@@ -53,9 +53,15 @@ def one_shot_bufferize(
             raise TransformError(f"{name} must be one of {', '.join(map(repr, choices))}, not {repr(given)[:40]}")
     if (print_conflicts or dump_alias_sets) and not test_analysis_only:
         raise TransformError("print_conflicts and dump_alias_sets need test_analysis_only=True")
+    if layout and not bufferize_function_boundaries and not run.in_script:
+        raise TransformError(
+            "layout is that of a function's arguments and results, which would stay tensors.\n"
+            "  Pass bufferize_function_boundaries=True too."
+        )
+    run.note_export_only("check_parallel_regions", "print_conflicts", "dump_alias_sets")
     if target is None:
         run.export(target=run.schedule.match("builtin.module")[-1])
-    targets = [run.root] if target is None else run.ops(target, (ModuleOp, Func), "a module or a function")  # type: ignore[arg-type]
+    targets = [run.root] if target is None else run.ops(target, (ModuleOp, Func), "a module or a function")
     if bufferize_function_boundaries and not all(isinstance(op, ModuleOp) for op in targets):
         raise TransformError(
             "bufferize_function_boundaries changes functions and their callers together, so it needs a module.\n"

@@ -32,6 +32,7 @@ def apply_patterns(
     run: Run,
     target: Target | None = None,
     patterns: Sequence[Patterns] = (CANONICAL,),
+    *,
     apply_cse: bool = False,
     max_iterations: int = -1,
     max_num_rewrites: int = -1,
@@ -59,7 +60,12 @@ def apply_patterns(
     if not isinstance(named, list | tuple):
         raise TransformError(f"patterns must be a list, not {named!r}.\n  Write [{CANONICAL!r}].")
     given = [_named_set(entry) for entry in named]
-    sets = {name: _options(name, options) for name, options in given}
+    sets: dict[str, dict[str, Any]] = {}
+    for name, options in given:
+        complete = _options(name, options)
+        if sets.get(name, complete) != complete and not run.in_script:
+            raise TransformError(f"{name} is given twice, with different options.\n  Apply them in two steps.")
+        sets[name] = complete
     rounds, rewrites = _limit(max_iterations, "max_iterations"), _limit(max_num_rewrites, "max_num_rewrites")
     run.export(patterns=[(name, options) if options else name for name, options in given])
     for scope in _scopes(run, target):
@@ -130,8 +136,7 @@ def apply_licm(run: Run, target: Target) -> Results:
     >>> text.index("%A_tile =") < text.index("scf.for %j0")
     True
     """
-    kinds: Any = (Loop, While)
-    for loop in run.ops(target, kinds, "loops"):
+    for loop in run.ops(target, (Loop, While), "loops"):
         hoist_invariants(run.rewriter, loop)
     return None
 
@@ -163,13 +168,9 @@ def _limit(value: Any, what: str) -> int | None:
 def _named_set(entry: Any) -> tuple[str, dict[str, Any]]:
     if isinstance(entry, str):
         return entry, {}
-    if (
-        isinstance(entry, list | tuple)
-        and len(entry) == 2
-        and isinstance(entry[0], str)
-        and isinstance(entry[1], Mapping)
-    ):
-        return entry[0], dict(entry[1])
+    match entry:
+        case [str(name), Mapping() as options]:
+            return name, dict(options)
     raise TransformError(
         f"{entry!r} does not name a set of patterns.\n  Write a name, or a pair of a name and a dict of options."
     )
@@ -185,8 +186,9 @@ def _options(name: str, given: dict[str, Any]) -> dict[str, Any]:
         )
     if name not in pattern_sets():
         raise UnsupportedError(f"tiler does not implement the patterns {name}")
-    for option in given.keys() - cls.fields.keys():
-        raise TransformError(f"{name} has no option {option}.\n  Its options are: {', '.join(cls.fields) or 'none'}.")
+    if unknown := [option for option in given if option not in cls.fields]:
+        options = ", ".join(cls.fields) or "none"
+        raise TransformError(f"{name} has no option {unknown[0]}.\n  Its options are: {options}.")
     try:
         return cls(**given).options
     except (VerifyError, TypeError, ValueError) as error:

@@ -9,7 +9,16 @@ from tiler.errors import TransformError
 from tiler.ir import Op, Tileable
 from tiler.schedule.declare import Results, step
 from tiler.schedule.run import Run, Target
-from tiler.schedule.steps.arguments import Order, Sizes, export_alike, permutation, size_expr, size_list
+from tiler.schedule.steps.arguments import (
+    TILEABLE,
+    Order,
+    Sizes,
+    export_alike,
+    permutation,
+    size_expr,
+    size_list,
+    transposed,
+)
 from tiler.schedule.steps.tiling import export_fitted_sizes, export_tiling
 from tiler.transforms.fuse import fuse_into, tile_and_fuse
 from tiler.transforms.tile import Tiled, cuts_of
@@ -21,9 +30,9 @@ def fuse(
     target: Target,
     tile_sizes: Sizes = (),
     interchange: Order = (),
+    *,
     apply_cleanup: bool = False,
     use_forall: bool = False,
-    *,
     unsafe: bool = False,
 ) -> Results:
     """Tile an op, and compute inside each tile just the part of its inputs that the tile needs.
@@ -44,12 +53,12 @@ def fuse(
     >>> len(s1.match("linalg.matmul", inside=s1.loop))
     1
     """
-    ops = run.ops(target, Tileable, "an op with loops of its own")
+    ops = run.ops(target, Tileable, TILEABLE)
     form = "scf.forall" if use_forall else "scf.for"
     made: list[Tiled] = []
     fused: list[Op] = []
     spellings: list[dict[str, Any]] = []
-    for op in dict.fromkeys(ops):
+    for op in ops:
         if run.rewriter.is_erased(op):  # it was fused into an earlier target
             continue
         loops, given, names = len(op.loop_names), tile_sizes, interchange
@@ -73,13 +82,13 @@ def fuse(
         export_alike(run, [] if run.in_script else spellings)
     if len(ops) == 1:
         export_fitted_sizes(run, cuts)
-    levels = tuple(map(list, zip(*(each.loops for each in made))))
+    levels = transposed([each.loops for each in made])
     return {"tiled": [each.op for each in made], "fused": fused, "loop": levels[0] if levels else [], "loops": levels}
 
 
 @step(FuseIntoContainingOp)
 def fuse_into_containing_op(run: Run, target: Target, into: Target, *, unsafe: bool = False) -> Results:
-    """Move a producer into a loop that uses its result, and compute there only the slices that the loop takes.
+    """Move a producer `into` a loop that uses its result, and compute there only the slices that the loop takes.
 
     `target` may hold several producers: each is fused once, as soon as the loop uses it, so list them last to first.
     One that cannot be tiled is copied in whole. One that is still needed outside stays there as well, unless the

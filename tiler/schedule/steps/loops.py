@@ -29,7 +29,7 @@ _SEQUENTIAL = "an scf.for or an affine.for"
 
 
 @step(ops.Peel)
-def peel(run: Run, target: Target, peel_front: bool = False, fail_if_already_divisible: bool = False) -> Results:
+def peel(run: Run, target: Target, *, peel_front: bool = False, fail_if_already_divisible: bool = False) -> Results:
     """Give the ragged last iteration of an `scf.for` a loop of its own, so that all the other tiles are full.
 
     Full tiles have a size that is known, which vectorization needs. With `peel_front`, the first iteration is peeled
@@ -45,11 +45,7 @@ def peel(run: Run, target: Target, peel_front: bool = False, fail_if_already_div
     mains: list[Op] = []
     remainders: list[Op] = []
     for loop in _alive(run, run.ops(target, For)):
-        name = loop.loop_names[0]
-        if trip_counts(loop)[0] in (0, 1) if peel_front else divides_evenly(loop):
-            reason = (
-                f"loop {name} has no second iteration" if peel_front else f"the step of loop {name} divides its range"
-            )
+        if reason := _nothing_to_peel(loop, peel_front):
             if run.in_script or fail_if_already_divisible:
                 raise TransformError(f"there is nothing to peel: {reason}.\n  Leave this step out.")
             run.note(f"nothing to peel: {reason}")
@@ -61,6 +57,13 @@ def peel(run: Run, target: Target, peel_front: bool = False, fail_if_already_div
         mains.append(main)
         remainders.append(remainder)
     return {"loop": mains, "remainder": remainders}
+
+
+def _nothing_to_peel(loop: For, front: bool) -> str | None:
+    name = loop.loop_names[0]
+    if front:
+        return f"loop {name} has no second iteration" if trip_counts(loop)[0] in (0, 1) else None
+    return f"the step of loop {name} divides its range" if divides_evenly(loop) else None
 
 
 @step(ops.Unroll)
@@ -171,8 +174,7 @@ def promote_if_one_iteration(run: Run, target: Target) -> Results:
     >>> s.promote_if_one_iteration("scf.for").match("scf.for")
     <handle to scf.for (j0)>
     """
-    kinds: Any = (Loop, While)
-    loops = run.ops(target, kinds, "loops")
+    loops = run.ops(target, (Loop, While), "loops")
     for loop in _alive(run, [loop for loop in loops if isinstance(loop, Loop)]):
         trips = trip_counts(loop)
         if 0 in trips:
@@ -184,8 +186,8 @@ def promote_if_one_iteration(run: Run, target: Target) -> Results:
 
 
 @step(ops.FuseSibling)
-def fuse_sibling(run: Run, target: Target, source: Target, *, unsafe: bool = False) -> Results:
-    """Merge the loop `target` into the loop `source`: one loop then does the work of both, where `source` stood.
+def fuse_sibling(run: Run, target: Target, into: Target, *, unsafe: bool = False) -> Results:
+    """Merge the loop `target` `into` another: one loop then does the work of both, where the other stood.
 
     The two must be of one form, stand in one block and have the same bounds and steps. Neither may use a result of
     the other, and on buffers no iteration may overtake one that it depends on. Gives `.loop`.
@@ -201,9 +203,9 @@ def fuse_sibling(run: Run, target: Target, source: Target, *, unsafe: bool = Fal
     >>> len(both.fuse_sibling(one.loop, both.loop).match("scf.forall"))
     1
     """
-    kinds: Any = (CarryingLoop, Forall)
-    moved: Any = run.one(target, kinds, "an scf.for, an affine.for or an scf.forall")
-    kept: Any = run.one(source, kinds, "an scf.for, an affine.for or an scf.forall")
+    moved, kept = (
+        run.one(each, (CarryingLoop, Forall), "an scf.for, an affine.for or an scf.forall") for each in (target, into)
+    )
     if not fuse_siblings(run, moved, kept) or not isinstance(kept, For | Forall):
         run.cannot_export("MLIR fuses only scf loops, moves no other op, and always puts the target's work first")
     elif isinstance(kept, For) and not run.in_script:
@@ -213,7 +215,7 @@ def fuse_sibling(run: Run, target: Target, source: Target, *, unsafe: bool = Fal
 
 def _alive(run: Run, loops: list[Any]) -> Iterator[Any]:
     """Rewriting one loop of a handle may erase another."""
-    return (loop for loop in dict.fromkeys(loops) if not run.rewriter.is_erased(loop))
+    return (loop for loop in loops if not run.rewriter.is_erased(loop))
 
 
 def _unroll_each(run: Run, loops: list[CarryingLoop], factor: int, transform: Callable[..., list[Op]]) -> Results:
@@ -225,7 +227,8 @@ def _unroll_each(run: Run, loops: list[CarryingLoop], factor: int, transform: Ca
     run.export(factor=max(factors, default=factor))
     run.replay.blurs_shapes = any(_holds_dynamic_op(loop) for loop in loops)
     left = [each for loop in _alive(run, loops) for each in transform(run, loop, factor)]
-    return {"loop": [op for op in left if op in loops], "remainder": [op for op in left if op not in loops]}
+    given = set(loops)
+    return {"loop": [op for op in left if op in given], "remainder": [op for op in left if op not in given]}
 
 
 def _holds_dynamic_op(loop: Op) -> bool:

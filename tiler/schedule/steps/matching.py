@@ -48,7 +48,7 @@ def match(
     >>> s.match(interface="LinalgOp", inside=s.loops[0])
     <handle to linalg.matmul>
     """
-    scopes = [run.root] if inside is None else [run.one(inside)] if run.in_script else run.ops(inside)
+    scopes = _scopes(run, inside)
     candidates = found = list(dict.fromkeys(op for scope in scopes for op in payload_ops(scope)))
     names, wanted = _strings(name, "name"), _wanted_attributes(attributes)
     if scopes == [run.root]:  # a script spells out what Python leaves unsaid
@@ -76,8 +76,16 @@ def match(
     return {"matched": found}
 
 
+def _scopes(run: Run, inside: Target | None) -> list[Op]:
+    if inside is None:
+        return [run.root]
+    return [run.one(inside)] if run.in_script else run.ops(inside)
+
+
 def _strings(given: Any, what: str) -> list[str]:
-    items = [] if given is None else given if isinstance(given, list) else [given]
+    if given is None:
+        return []
+    items = given if isinstance(given, list) else [given]
     if not all(isinstance(item, str) for item in items):
         raise TransformError(f"match needs a str or a list of them as its {what}, not {given!r}")
     return items
@@ -141,7 +149,7 @@ def _export_filters(run: Run, found: list[Op], wanted: Mapping[str, Any], scopes
 
 @query(Select)
 def select(run: Run, target: Target, op_name: str) -> Results:
-    """A handle to those ops of `target` that have this name. Unlike `match`, it does not look inside them.
+    """A handle to those ops of `target` that are named `op_name`. Unlike `match`, it does not look inside them.
 
     >>> s = tiler.Schedule(tiler.kernels.matmul(8, 8, 8))
     >>> s.select(s.match(["func.func", "linalg.matmul"]), "func.func")
@@ -156,7 +164,7 @@ def select(run: Run, target: Target, op_name: str) -> Results:
 
 
 @query(MergeHandles)
-def merge_handles(run: Run, handles: Sequence[Handle], deduplicate: bool = False) -> Results:
+def merge_handles(run: Run, handles: Sequence[Handle], *, deduplicate: bool = False) -> Results:
     """One handle to all that `handles` point at, in order. With `deduplicate`, each appears once.
 
     The reverse is `handle[i]`, which a script spells `transform.split_handle`.

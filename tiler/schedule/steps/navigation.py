@@ -39,7 +39,8 @@ def get_parent_op(
     parents: list[Op] = []
     for op in run.ops(target):
         around = list(op.ancestors())
-        fitting = [each for each in around if op_name in (None, each.name) and each.isolated >= isolated_from_above]
+        named = [each for each in around if op_name in (None, each.name)]
+        fitting = [each for each in named if each.isolated or not isolated_from_above]
         if len(fitting) < nth_parent:
             if allow_empty_results:
                 break
@@ -53,7 +54,9 @@ def get_parent_op(
 
 @query(matching.GetProducerOfOperand)
 def get_producer_of_operand(run: Run, target: Target, operand_number: int) -> Results:
-    """A handle to the op that computes an operand of each op of `target`. Operands count from 0, `ins` before `outs`.
+    """A handle to the op that computes an operand of each op of `target`.
+
+    `operand_number` counts from 0, `ins` before `outs`.
 
     >>> s = tiler.Schedule(tiler.kernels.matmul(8, 8, 8)).tile_to_for("linalg.matmul", [4, 4])
     >>> s.get_producer_of_operand(s.tiled, 0)
@@ -66,6 +69,8 @@ def get_producer_of_operand(run: Run, target: Target, operand_number: int) -> Re
 @query(matching.GetConsumersOfResult)
 def get_consumers_of_result(run: Run, target: Target, result_number: int) -> Results:
     """A handle to the ops that use a result of the one op of `target`: last in the text first, once for each use.
+
+    `result_number` counts from 0.
 
     >>> s = tiler.Schedule(tiler.kernels.matmul(8, 8, 8))
     >>> s.get_consumers_of_result("linalg.matmul", 0)
@@ -96,7 +101,9 @@ def get_operand(
 def get_result(
     run: Run, target: Target, positions: Sequence[int] = (), *, is_inverted: bool = False, is_all: bool = False
 ) -> Results:
-    """A handle to values: the results at `positions` of each op of `target`. The options are those of `get_operand`.
+    """A handle to values: the results at `positions` of each op of `target`.
+
+    A negative position counts from the end. `is_inverted` takes all the others, and `is_all` takes every one.
 
     >>> s = tiler.Schedule(tiler.kernels.matmul(8, 8, 8))
     >>> len(s.get_result("linalg.matmul", [0]))
@@ -107,7 +114,7 @@ def get_result(
 
 @query(matching.GetDefiningOp)
 def get_defining_op(run: Run, value: Handle) -> Results:
-    """A handle to the op that computes each value of a handle from `get_operand` or `get_result`.
+    """A handle to the op that computes each `value`, which is a handle from `get_operand` or `get_result`.
 
     >>> s = tiler.Schedule(tiler.kernels.matmul(8, 8, 8))
     >>> s.get_defining_op(s.get_operand("func.return", [0]))
@@ -117,8 +124,8 @@ def get_defining_op(run: Run, value: Handle) -> Results:
 
 
 @query(matching.GetType)
-def get_type(run: Run, value: Handle, elemental: bool = False) -> Results:
-    """A handle to parameters: the type of each value, or with `elemental` the type of its elements.
+def get_type(run: Run, value: Handle, *, elemental: bool = False) -> Results:
+    """A handle to parameters: the type of each `value`, or with `elemental` the type of its elements.
 
     >>> s = tiler.Schedule(tiler.kernels.matmul(8, 8, 8))
     >>> s.get_type(s.get_result("linalg.matmul", [0]))
@@ -144,6 +151,8 @@ def _values(run: Run, target: Target, what: str, positions: Any, is_inverted: bo
     positions = positions if isinstance(positions, list | tuple) else [positions]
     if not all(type(position) is int for position in positions) or bool(is_all) == bool(positions):
         raise TransformError(f"{run.call.method} needs either a list of positions, such as [0], or is_all=True")
+    if is_all and is_inverted:
+        raise TransformError(f"{run.call.method} cannot take is_inverted with is_all, which leaves no others")
     run.export(positions=positions)
     values: list[Value] = []
     for op in run.ops(target):

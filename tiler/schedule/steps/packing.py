@@ -12,7 +12,7 @@ from tiler.errors import TransformError
 from tiler.ir import Op
 from tiler.schedule.declare import Results, step
 from tiler.schedule.run import Run, Target
-from tiler.schedule.steps.arguments import Sizes, size_expr, size_list
+from tiler.schedule.steps.arguments import STRUCTURED, Sizes, export_alike, size_expr, size_list
 from tiler.transforms import decompose
 from tiler.transforms import pack as packing
 
@@ -26,13 +26,14 @@ def pack(run: Run, target: Target, packed_sizes: Sizes = (), *, unsafe: bool = F
     through a `linalg.unpack`. A last block that is not full is padded with a value that leaves the results as they
     are; if there is none, the step is refused.
 
-    Returns `.packed`, the new `linalg.generic`.
+    Gives `.packed`, the new `linalg.generic`.
 
     >>> s = tiler.Schedule(tiler.kernels.matmul(37, 29, 23)).pack("linalg.matmul", {"j": 8, "k": 4})
     >>> "tensor<23x29xf32> -> tensor<6x4x8x4xf32>" in s.to_mlir()
     True
     """
-    ops, made = run.ops(target, Structured, "a structured op"), []
+    ops = run.ops(target, Structured, STRUCTURED)
+    made, spellings = [], []
     for op in ops:
         sizes = size_list(op, packed_sizes, "packed size")
         sizes += [0] * (len(op.loop_names) - len(sizes))
@@ -41,15 +42,16 @@ def pack(run: Run, target: Target, packed_sizes: Sizes = (), *, unsafe: bool = F
         if not blocks and not run.in_script:
             raise TransformError(f"all the sizes are 0, so pack would do nothing to {op.name}.\n  Give a loop a size.")
         made.append(packing.pack(run, op, blocks))
-        run.export(packed_sizes=sizes)
+        spellings.append({"packed_sizes": sizes})
+    export_alike(run, spellings)
     return {"packed": made}
 
 
 @step(LowerPack)
-def lower_pack(run: Run, target: Target, as_insert_slice: bool = True) -> Results:
+def lower_pack(run: Run, target: Target, *, as_insert_slice: bool = True) -> Results:
     """Spell a `linalg.pack` out: pad to whole blocks, split each blocked axis in two, and transpose.
 
-    Returns `.padded`, `.expanded` and `.transposed`, those three ops. A pack into one single block becomes a pad and
+    Gives `.padded`, `.expanded` and `.transposed`, those three ops. A pack into one single block becomes a pad and
     an `insert_slice`, unless `as_insert_slice` is False.
 
     >>> s = tiler.Schedule(tiler.kernels.matmul(8, 8, 8)).pack("linalg.matmul", {"k": 4})
@@ -61,10 +63,10 @@ def lower_pack(run: Run, target: Target, as_insert_slice: bool = True) -> Result
 
 
 @step(LowerUnPack)
-def lower_unpack(run: Run, target: Target, as_extract_slice: bool = True) -> Results:
+def lower_unpack(run: Run, target: Target, *, as_extract_slice: bool = True) -> Results:
     """Spell a `linalg.unpack` out: transpose into a new tensor, join the two halves of each axis, and cut off padding.
 
-    Returns `.empty`, `.transposed`, `.collapsed` and `.extracted`, those four ops. An unpack of one single block
+    Gives `.empty`, `.transposed`, `.collapsed` and `.extracted`, those four ops. An unpack of one single block
     becomes just an `extract_slice`, unless `as_extract_slice` is False.
 
     >>> s = tiler.Schedule(tiler.kernels.matmul(8, 8, 8)).pack("linalg.matmul", {"i": 4})
@@ -79,7 +81,7 @@ def lower_unpack(run: Run, target: Target, as_extract_slice: bool = True) -> Res
 def decompose_interface(run: Run, target: Target) -> Results:
     """Spell a `linalg.softmax` out as four generics: row maximum, exponential, row sum and division.
 
-    Each of them can be tiled along any loop. Returns `.decomposed`, the division.
+    Each of them can be tiled along any loop. Gives `.decomposed`, the division.
 
     >>> s = tiler.Schedule(tiler.kernels.softmax(4, 9)).decompose_interface("linalg.softmax")
     >>> len(s.match("linalg.generic"))

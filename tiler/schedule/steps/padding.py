@@ -16,7 +16,17 @@ from tiler.ir import Expr, FloatAttr, FloatType, IntegerAttr, OpaqueAttr, String
 from tiler.schedule.declare import Results, step
 from tiler.schedule.plain import plain
 from tiler.schedule.run import Run, Target
-from tiler.schedule.steps.arguments import Order, Sizes, export_alike, loop_list, size_expr, size_list, whole_number
+from tiler.schedule.steps.arguments import (
+    STRUCTURED,
+    Order,
+    Sizes,
+    export_alike,
+    loop_list,
+    require_one_flag_each,
+    size_expr,
+    size_list,
+    whole_number,
+)
 from tiler.transforms import hoist_pad as hoisting
 from tiler.transforms import mlir_gaps
 from tiler.transforms import pad as padding
@@ -30,12 +40,12 @@ def pad(
     target: Target,
     pad_to_multiple_of: Sizes = (),
     padding_values: float | Sequence[float] | None = None,
+    *,
     padding_dimensions: Order | None = None,
     nofold_flags: Sequence[bool] = (),
     transpose_paddings: Sequence[Sequence[int]] = (),
     copy_back_op: str = COPY_BACK_OPS[0],
     use_prescribed_tensor_shapes: bool = False,
-    *,
     unsafe: bool = False,
 ) -> Results:
     """Pad an op's operands so that its loops have fixed lengths, and cut its result back afterwards.
@@ -57,22 +67,25 @@ def pad(
     >>> s1.pad(s1.tiled).pads
     <handle to tensor.pad, tensor.pad>
     """
-    _check_options(nofold_flags, transpose_paddings, copy_back_op)
-    ops = run.ops(target, Structured, "a structured op")
+    _check_options(transpose_paddings, copy_back_op)
+    run.note_export_only("transpose_paddings")
+    ops = run.ops(target, Structured, STRUCTURED)
     made, spellings = [], []
-    for op in dict.fromkeys(ops):
+    for op in ops:
         if op.on_buffers:
             raise TransformError(f"cannot pad {op.name}: it works on buffers.\n  Use promote, or pad it on tensors.")
+        # MLIR skips the flags that are left over.
+        require_one_flag_each(op, nofold_flags[: len(op.operands)] if run.in_script else nofold_flags, "nofold_flags")
         given = _multiples(run, op, padding_dimensions, pad_to_multiple_of)
         multiples = {loop: size_expr(run, size, op, ops).value or 0 for loop, size in given.items()}
         if not all(multiples.values()):
             raise TransformError("each of pad_to_multiple_of must be a constant above 0.\n  Use 1 for no rounding.")
-        sizes = padding.padded_sizes(op, multiples, bool(use_prescribed_tensor_shapes))
+        sizes = padding.padded_sizes(op, multiples, use_prescribed_tensor_shapes)
         mlir_gaps.check_padding(run, op, multiples, sizes)
         neutral = neutral_padding(op, padding.growing(op, sizes))
         values = _values(run, op, padding_values, neutral)
         if not run.in_script:
-            spellings.append(_spelling(run, op, given, values, nofold_flags, sizes, bool(use_prescribed_tensor_shapes)))
+            spellings.append(_spelling(run, op, given, values, nofold_flags, sizes, use_prescribed_tensor_shapes))
         remedy = "Leave that loop unpadded, or peel it."
         if neutral:
             remedy = f"Use padding_values={plain(neutral)}, which Python's pad chooses by default."
@@ -86,9 +99,7 @@ def pad(
     }
 
 
-def _check_options(nofold_flags: Any, transpose_paddings: Any, copy_back_op: Any) -> None:
-    if not isinstance(nofold_flags, list | tuple) or any(flag not in (0, 1) for flag in nofold_flags):
-        raise TransformError(f"nofold_flags cannot be {nofold_flags!r}.\n  Give True or False for each operand.")
+def _check_options(transpose_paddings: Any, copy_back_op: Any) -> None:
     for each in transpose_paddings if isinstance(transpose_paddings, list | tuple) else [None]:
         _require_permutation(each, "each of transpose_paddings")
     if copy_back_op not in COPY_BACK_OPS:
@@ -111,8 +122,9 @@ def _multiples(run: Run, op: Structured, dimensions: Any, multiples: Any) -> dic
         return {loop: multiple for loop, multiple in pairs if loop < loops}
     if dimensions is None or isinstance(multiples, Mapping):
         named = {loop: size for loop, size in enumerate(size_list(op, multiples, "multiple")) if size != 0}
-        chosen = named or range(loops) if dimensions is None else loop_list(op, dimensions, "padding_dimensions")
-        return dict.fromkeys(chosen, 1) | named
+        if dimensions is None:
+            return named or dict.fromkeys(range(loops), 1)
+        return dict.fromkeys(loop_list(op, dimensions, "padding_dimensions"), 1) | named
     chosen = loop_list(op, dimensions, "padding_dimensions")
     sizes = size_list(op, multiples, "multiple") or [1] * len(chosen)
     if len(sizes) != len(chosen):
@@ -189,7 +201,7 @@ def _spelling(
 
 @step(HoistPad)
 def hoist_pad(
-    run: Run, target: Target, num_loops: int, transpose: Sequence[int] = (), *, unsafe: bool = False
+    run: Run, target: Target, num_loops: int, *, transpose: Sequence[int] = (), unsafe: bool = False
 ) -> Results:
     """Move a `tensor.pad` out of at most `num_loops` `scf.for` loops, so that each tile is padded once.
 
@@ -208,7 +220,7 @@ def hoist_pad(
     whole_number(num_loops, "num_loops", least=1)
     _require_permutation(transpose, "transpose")
     hoisted = []
-    for op in dict.fromkeys(run.ops(target, tensor.Pad)):
+    for op in run.ops(target, tensor.Pad):
         if transpose and len(transpose) != op.output.rank:
             raise TransformError(
                 f"cannot transpose {op.output.type} by {list(transpose)}.\n  List all {op.output.rank} of its axes."

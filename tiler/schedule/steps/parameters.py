@@ -15,7 +15,7 @@ from tiler.schedule.run import Run, Target
 
 @query(ParamConstant)
 def param_constant(run: Run, value: Any) -> Results:
-    """A handle to one parameter, which a step takes in place of a size.
+    """A handle to one parameter with this `value`, which a step takes in place of a size.
 
     >>> s = tiler.Schedule(tiler.kernels.matmul(8, 8, 8))
     >>> s.tile_to_for("linalg.matmul", [s.param_constant(4)]).loops
@@ -27,7 +27,7 @@ def param_constant(run: Run, value: Any) -> Results:
 
 @query(NumAssociations)
 def num_associations(run: Run, handle: Handle) -> Results:
-    """`len(handle)`, as a handle to one parameter.
+    """The length of `handle`, as a handle to one parameter.
 
     >>> s = tiler.Schedule(tiler.kernels.matmul(8, 8, 8))
     >>> s.num_associations(s.match("linalg.matmul"))
@@ -38,7 +38,7 @@ def num_associations(run: Run, handle: Handle) -> Results:
 
 @step(Annotate)
 def annotate(run: Run, target: Target, name: str, param: Any = None) -> Results:
-    """Put an attribute on each op of `target`, so that `match` can find it later. Its tiles inherit the attribute.
+    """Put the attribute `name` on each op of `target`, so that `match` can find it later. Its tiles inherit it.
 
     `param` is its value: a number, a string, a list, or a handle to one parameter or to one for each op. Without it
     the attribute is a bare label.
@@ -49,7 +49,7 @@ def annotate(run: Run, target: Target, name: str, param: Any = None) -> Results:
     """
     if not name or not isinstance(name, str):
         raise TransformError(f"an attribute needs a name, not {name!r}")
-    ops = run.ops(target)
+    ops = run.listed_ops(target)
     values: list[Attribute] = [UNIT]
     if isinstance(param, Handle):
         values = run.params(param)

@@ -8,7 +8,7 @@ from typing import Any
 
 from tiler.errors import TransformError, count
 from tiler.ir import Attribute, OpaqueAttr, Tileable
-from tiler.schedule.steps.arguments import loop_position
+from tiler.schedule.steps.arguments import by_loop, is_given
 
 Processors = Sequence[str] | Mapping[str, str]
 """One for each tiled loop, or by loop name: "block_x", "thread_y", or MLIR's "#gpu.block<x>"."""
@@ -19,7 +19,7 @@ _SPELLINGS = (f"{_UNIT}_{_AXIS}", rf"#?gpu\.{_UNIT}<{_AXIS}>")
 
 def forall_mapping(op: Tileable, loops: Sequence[int], given: Any) -> list[Attribute]:
     """The `mapping` of an `scf.forall` over these loops of `op`."""
-    if given and all(isinstance(entry, Attribute) for entry in given):
+    if given and isinstance(given, list | tuple) and all(isinstance(entry, Attribute) for entry in given):
         return list(given)
     names = distribution(op, loops, given)
     if "none" in names or len({"linear" in name for name in names}) > 1:
@@ -32,11 +32,11 @@ def forall_mapping(op: Tileable, loops: Sequence[int], given: Any) -> list[Attri
 
 def distribution(op: Tileable, loops: Sequence[int], given: Any) -> list[str]:
     """A name such as "block_x", or "none", for each of these loops of `op`; empty if none is given."""
-    if not given:
+    if not is_given(given) or given == {}:
         return []
     tiled = [op.loop_names[loop] for loop in loops]
     if isinstance(given, Mapping):
-        by_position = {loop_position(op, loop): name for loop, name in given.items()}
+        by_position = by_loop(op, given)
         given = [by_position.pop(loop, "none") for loop in loops] + list(by_position.values())
     if not isinstance(given, list | tuple) or len(given) != len(loops):
         raise TransformError(

@@ -16,9 +16,11 @@ from tiler.schedule.steps.arguments import (
     Size,
     Sizes,
     export_alike,
+    is_given,
     loop_list,
     size_expr,
     size_list,
+    transposed,
     whole_number,
 )
 from tiler.schedule.steps.processors import Processors, forall_mapping
@@ -36,11 +38,11 @@ def split_reduction(
     run: Run,
     target: Target,
     split_factor: int,
+    *,
     insert_split_dimension: int = 0,
     inner_parallel: bool = False,
     use_scaling_algorithm: bool = False,
     use_alloc: bool = False,
-    *,
     unsafe: bool = False,
 ) -> Results:
     """Rewrite a reduction as two ops: one reduces `split_factor` parts side by side, the other combines the parts.
@@ -59,13 +61,16 @@ def split_reduction(
     """
     factor = whole_number(split_factor, "the split_factor", least=1 if use_scaling_algorithm else 2)
     axis = whole_number(insert_split_dimension, "the insert_split_dimension")
-    options = bool(inner_parallel), bool(use_scaling_algorithm), bool(use_alloc)
+    if inner_parallel and use_scaling_algorithm and not run.in_script:
+        raise TransformError(
+            "with use_scaling_algorithm, each part is a run of neighbours.\n  Leave out inner_parallel."
+        )
     made = []
-    for op in dict.fromkeys(run.ops(target, Structured, _REDUCING)):
+    for op in run.ops(target, Structured, _REDUCING):
         if not use_scaling_algorithm and (len(op.outputs) > 1 or op.iterator_types.count(REDUCTION) > 1):
             run.cannot_export("MLIR splits only an op with one output and one reduction loop")
-        _check_split_in_mlir(run, op, *options[:2], axis)
-        made.append(splitting.split_reduction(run, op, factor, axis, *options))
+        _check_split_in_mlir(run, op, inner_parallel, use_scaling_algorithm, axis)
+        made.append(splitting.split_reduction(run, op, factor, axis, inner_parallel, use_scaling_algorithm, use_alloc))
     return {
         "empty": [op for each in made for op in each.empties],
         "fill": [op for each in made for op in each.fills],
@@ -87,7 +92,7 @@ def _check_split_in_mlir(run: Run, op: Structured, inner_parallel: bool, scaling
 
 @step(TileReductionUsingFor)
 def tile_reduction_using_for(
-    run: Run, target: Target, tile_sizes: Sizes, reduction_dims: Order = (), *, unsafe: bool = False
+    run: Run, target: Target, tile_sizes: Sizes, *, reduction_dims: Order = (), unsafe: bool = False
 ) -> Results:
     """Tile a reduction so that each position in a tile has its own running total, and combine those after the loop.
 
@@ -107,28 +112,32 @@ def tile_reduction_using_for(
 def tile_reduction_using_forall(
     run: Run,
     target: Target,
-    num_threads: Sizes = (),
+    *,
     tile_sizes: Sizes = (),
+    num_threads: Sizes = (),
     reduction_dims: Order = (),
     mapping: Processors = (),
-    *,
     unsafe: bool = False,
 ) -> Results:
     """Share a reduction among the threads of an `scf.forall`, each with its own partial result, and combine those.
 
     Give `num_threads` or `tile_sizes`, for reduction loops only. A thread that is left without work contributes the
-    neutral value. The other arguments and the results are those of `tile_reduction_using_for` and `tile_to_forall`.
+    neutral value. `reduction_dims` limits the partial results to some of those loops, and `mapping` names a processor
+    for each tiled loop, such as `"thread_x"`.
+
+    Gives `.fills`, which start each output's partial results; `.tiled`; `.combine`; and `.loop`.
 
     >>> s0 = tiler.Schedule(tiler.kernels.matmul(4, 4, 37))
     >>> s0.tile_reduction_using_forall("linalg.matmul", num_threads={"k": 4}).loop
     <handle to scf.forall (k0)>
     """
-    if num_threads and tile_sizes:
+    by_size, by_threads = is_given(tile_sizes), is_given(num_threads)
+    if by_size and by_threads:
         if not run.in_script:
             raise TransformError("tile_reduction_using_forall takes num_threads or tile_sizes.\n  Give just one.")
         run.warn("num_threads is given, so tile_sizes is ignored, as in MLIR")
-    amounts = num_threads or tile_sizes
-    return _tile_reductions(run, target, "scf.forall", amounts, bool(num_threads), reduction_dims, mapping)
+    amounts = num_threads if by_threads else tile_sizes
+    return _tile_reductions(run, target, "scf.forall", amounts, by_threads, reduction_dims, mapping)
 
 
 def _tile_reductions(
@@ -137,7 +146,7 @@ def _tile_reductions(
     ops = run.ops(target, Structured, _REDUCING)
     made, spellings = [], []
     run.replay.needs_shapes = True
-    for op in dict.fromkeys(ops):
+    for op in ops:
         sizes = size_list(op, amounts, "thread count" if threads else "tile size")
         cuts = cuts_of(op, [size_expr(run, size, op, ops) for size in sizes], threads)
         loops, chosen = [cut.loop for cut in cuts], loop_list(op, reduction_dims, "reduction_dims")
@@ -186,7 +195,7 @@ def _handles(run: Run, made: Sequence[Partial]) -> Results:
     if any(len(each.fills) > 1 for each in made):
         run.cannot_export("MLIR's transform op mixes up its results when an op has several outputs")
     return {
-        "fills": tuple(map(list, zip(*(each.fills for each in made)))),
+        "fills": transposed([each.fills for each in made]),
         "tiled": [each.tiled for each in made],
         "combine": [op for each in made for op in each.combines],
         "loop": [each.loops[0] for each in made],

@@ -14,12 +14,19 @@ from tiler.ir import Expr, IntegerAttr, Op, Tileable, bounds
 from tiler.schedule.declare import Results, step
 from tiler.schedule.records import Handle
 from tiler.schedule.run import Run, Target
-from tiler.schedule.steps.arguments import Size, amount_of, export_alike, loop_position, size_expr, whole_number
+from tiler.schedule.steps.arguments import (
+    TILEABLE,
+    Size,
+    amount_of,
+    export_alike,
+    loop_position,
+    size_expr,
+    transposed,
+    whole_number,
+)
 from tiler.schedule.steps.tiling import export_tiling
 from tiler.transforms import split as splitting
 from tiler.transforms.tile import Tiled, cuts_of, tile
-
-_TILEABLE = "an op with loops of its own"
 
 
 @step(Split)
@@ -28,9 +35,9 @@ def split(
     target: Target,
     after: Size | None = None,
     dimension: int | str = 0,
+    *,
     chunk_sizes: Handle | None = None,
     multiway: bool = False,
-    *,
     unsafe: bool = False,
 ) -> Results:
     """Cut an op in two along one loop, after a number of iterations. No loop is built: the parts follow each other.
@@ -46,7 +53,7 @@ def split(
     >>> rest
     <handle to linalg.matmul>
     """
-    ops = [run.one(target, Tileable, _TILEABLE)] if multiway else run.ops(target, Tileable, _TILEABLE)
+    ops = [run.one(target, Tileable, TILEABLE)] if multiway else run.ops(target, Tileable, TILEABLE)
     if (after is None) == (chunk_sizes is None):
         raise TransformError("split needs either after or chunk_sizes.\n  Give just one, as in after=32.")
     after = chunk_sizes if after is None else after
@@ -56,10 +63,10 @@ def split(
         after = whole_number(after, "the point to split after")
         run.export(after=after, chunk_sizes=None)
     parts, spellings = [], []
-    for op in dict.fromkeys(ops):
+    for op in ops:
         loop = loop_position(op, dimension)
         if multiway and isinstance(after, Handle):
-            chunks = [amount_of(item, op) for item in (run.integers if after._kind == "param" else run.contents)(after)]
+            chunks = [amount_of(item, op) for item in run.sizes(after)]
         else:
             chunks = [size_expr(run, after, op, ops)]
         spellings.append({"dimension": loop})
@@ -73,11 +80,12 @@ def split(
 
 
 @step(MultitileSizes)
-def multitile_sizes(run: Run, target: Target, dimension: int | str, target_size: int, divisor: int = 1) -> Results:
+def multitile_sizes(run: Run, target: Target, dimension: int | str, target_size: int, *, divisor: int = 1) -> Results:
     """Choose two tile sizes near `target_size` that together fill a loop exactly, so that no tile is ragged.
 
-    Both are multiples of `divisor`, which must divide the loop. Split the op at `.split_point`, then tile the first
-    part by `.low_size` and the second by `.high_size`. For a dynamic loop, this adds the ops that compute them.
+    `dimension` is the loop, by name or position. Both sizes are multiples of `divisor`, which must divide it. Split
+    the op at `.split_point`, then tile the first part by `.low_size` and the second by `.high_size`. For a dynamic
+    loop, this adds the ops that compute them.
 
     >>> s0 = tiler.Schedule(tiler.kernels.matmul(54, 8, 8))
     >>> s1 = s0.multitile_sizes("linalg.matmul", "i", target_size=12, divisor=2)
@@ -99,6 +107,8 @@ def multitile_sizes(run: Run, target: Target, dimension: int | str, target_size:
 @step(ContinuousTileSizes)
 def continuous_tile_sizes(run: Run, target: Target, dimension: int | str, target_size: int) -> Results:
     """Choose tile sizes that fill a loop exactly: `target_size` as far as it goes, then ever smaller powers of two.
+
+    `dimension` is the loop, by name or position.
 
     Gives `.chunk_sizes`, for a `split` with `multiway`; and `.tile_sizes`, with which to tile each part.
 
@@ -124,7 +134,7 @@ def _choose_sizes(
 ) -> Results:
     """Parameters where the loop is static and a script does not ask for ops; else ops that compute the sizes."""
     whole_number(target_size, "the target_size", least=1)
-    ops = run.ops(target, Tileable, _TILEABLE)
+    ops = run.ops(target, Tileable, TILEABLE)
     loops = [loop_position(op, dimension) for op in ops]
     extents = [bounds.resolve(op.loop_sizes()[loop], linear_only=True) for op, loop in zip(ops, loops)]
     is_static, line = all(extent.value is not None for extent in extents), run.call.script_op
@@ -161,10 +171,10 @@ def scalarize(run: Run, target: Target, *, unsafe: bool = False) -> Results:
     >>> "tensor<1x16xf32>" in s1.scalarize(s1.tiled).to_mlir()
     True
     """
-    ops = list(dict.fromkeys(run.ops(target, Tileable, _TILEABLE)))
+    ops = run.ops(target, Tileable, TILEABLE)
     sizes = [[int(bounds.resolve(size).value is None) for size in op.loop_sizes()] for op in ops]
     # MLIR scalarizes only structured ops, and may take a static size of an earlier tile for dynamic.
     if not all(isinstance(op, Structured) for op in ops) or (len(ops) == 1 and ops[0].made_by and not run.in_script):
         export_tiling(run, "scf.for", [{"tile_sizes": each} for each in sizes])
     made = [tile(run, op, cuts_of(op, each)) if any(each) else Tiled(op, [], ()) for op, each in zip(ops, sizes)]
-    return {"tiled": [each.op for each in made], "loops": tuple(map(list, zip(*(each.loops for each in made))))}
+    return {"tiled": [each.op for each in made], "loops": transposed([each.loops for each in made])}

@@ -10,13 +10,11 @@ from tiler.dialects.transform.tiling import ConvertToLoops, Generalize, Intercha
 from tiler.ir import Loop
 from tiler.schedule.declare import Results, step
 from tiler.schedule.run import Run, Target
-from tiler.schedule.steps.arguments import Order, permutation
+from tiler.schedule.steps.arguments import STRUCTURED, Order, export_alike, permutation, transposed
 from tiler.schedule.steps.tiling import require_form
 from tiler.transforms import interchange as reordering
 from tiler.transforms import to_loops
 from tiler.transforms.interchange_loops import interchange_loops
-
-_STRUCTURED = "a structured linalg op"
 
 
 @step(Generalize)
@@ -28,7 +26,7 @@ def generalize(run: Run, target: Target) -> Results:
     >>> tiler.Schedule(tiler.kernels.matmul(37, 29, 23)).generalize("linalg.matmul").transformed
     <handle to linalg.generic>
     """
-    ops = [reordering.generalize(run, op) for op in run.ops(target, Structured, _STRUCTURED)]
+    ops = [reordering.generalize(run, op) for op in run.ops(target, Structured, STRUCTURED)]
     return {"transformed": ops, "tiled": ops}
 
 
@@ -46,15 +44,13 @@ def interchange(run: Run, target: Target, order: Order = (), *, unsafe: bool = F
     """
     if not run.in_script and any(isinstance(op, Loop) for op in run.ops(target)):
         return _interchange_nests(run, run.ops(target, Loop, "either structured ops or loops"), order)
-    ops = run.ops(target, Structured, _STRUCTURED)
+    ops = run.ops(target, Structured, STRUCTURED)
     if run.in_script and not order:
         return {"transformed": ops, "tiled": ops}
     orders = [permutation(op, order) for op in ops]
     if not all(isinstance(op, Generic) for op in ops):
         run.export_first(Generalize)
-    run.export(order=orders[0] if orders else ())
-    if any(each != orders[0] for each in orders):
-        run.cannot_export("its targets need different orders, and one transform op gives them all the same")
+    export_alike(run, [{"order": each} for each in orders] or [{"order": ()}])
     made = [reordering.interchange(run, op, each) for op, each in zip(ops, orders)]
     return {"transformed": made, "tiled": made}
 
@@ -66,15 +62,14 @@ class _Nest(NamedTuple):
 
 def _interchange_nests(run: Run, targets: list[Loop], order: Order) -> Results:
     run.cannot_export("MLIR 22 has no transform op that reorders existing loops")
-    nests = []
-    for outermost in (loop for loop in targets if not any(other in targets for other in loop.ancestors())):
+    nests, chosen = [], set(targets)
+    for outermost in [loop for loop in targets if chosen.isdisjoint(loop.ancestors())]:
         loops = [outermost]
         while len(inner := [op for op in loops[-1].loop_body if isinstance(op, Loop)]) == 1:
             loops += inner
         names = tuple(name for loop in loops for name in loop.loop_names)
         nests.append(interchange_loops(run, loops, permutation(_Nest(names), order, complete=bool(order))))
-    depth = min(map(len, nests))
-    return {"loop": [nest[0] for nest in nests], "loops": tuple([nest[n] for nest in nests] for n in range(depth))}
+    return {"loop": [nest[0] for nest in nests], "loops": transposed(nests)}
 
 
 @step(ConvertToLoops)
@@ -90,7 +85,7 @@ def convert_to_loops(run: Run, target: Target, loop: str = "scf.for", *, unsafe:
     <handle to scf.for (i), scf.for (j), scf.for (k)>
     """
     require_form(loop, ["scf.for", "affine.for", "scf.parallel"])
-    ops = run.ops(target, Structured, _STRUCTURED)
+    ops = run.ops(target, Structured, STRUCTURED)
     if loop != "scf.for" or not all(op.on_buffers for op in ops):
         run.cannot_export("MLIR's transform op builds only scf.for, and only on buffers")
     nests = [to_loops.convert_to_loops(run, op, loop) for op in ops]

@@ -11,13 +11,22 @@ from tiler.ir import Expr, Tileable
 from tiler.schedule.declare import Results, step
 from tiler.schedule.records import Handle
 from tiler.schedule.run import Run, Target
-from tiler.schedule.steps.arguments import Order, Sizes, amount_of, export_alike, permutation, size_expr, size_list
+from tiler.schedule.steps.arguments import (
+    TILEABLE,
+    Order,
+    Sizes,
+    amount_of,
+    export_alike,
+    is_given,
+    permutation,
+    size_expr,
+    size_list,
+    transposed,
+)
 from tiler.schedule.steps.processors import Processors, forall_mapping
 from tiler.schedule.steps.processors import distribution as distribution_of
 from tiler.transforms import tile as driver
 from tiler.transforms.loop_nest import FORMS
-
-_TILEABLE = "an op with loops of its own (a linalg op or tensor.pad)"
 
 
 @step(TileUsingFor)
@@ -65,7 +74,7 @@ def tile_to_forall(
     >>> s0.tile_to_forall("linalg.matmul", tile_sizes=[8, 16], mapping=["block_y", "block_x"]).loop
     <handle to scf.forall (i0, j0)>
     """
-    by_size, by_threads = (amounts not in (None, (), []) for amounts in (tile_sizes, num_threads))
+    by_size, by_threads = is_given(tile_sizes), is_given(num_threads)
     if by_size == by_threads:
         raise TransformError(
             "tile_to_forall needs either tile_sizes or num_threads.\n  Give just one, as in tile_sizes=[8, 16]."
@@ -88,15 +97,15 @@ def tile(
 
     `loop` is `"scf.for"`, `"scf.forall"`, `"scf.parallel"` (on buffers), `"affine.for"` or `"linalg.tiled_loop"`.
     `distribution` names a processor for each new loop of a forall or a tiled_loop, such as `"block_x"`; a tiled_loop
-    also takes `"none"`. The other arguments and the results are those of `tile_to_for`. MLIR 22 has transform ops for
-    the first two forms only, so `to_script` refuses the others; `to_mlir` takes them all.
+    also takes `"none"`. `tile_sizes`, `interchange` and the results are those of `tile_to_for`. MLIR 22 has transform
+    ops for the first two forms only, so `to_script` refuses the others; `to_mlir` takes them all.
 
     >>> s0 = tiler.Schedule(tiler.kernels.matmul(37, 29, 23))
     >>> s0.tile("linalg.matmul", [8, 16, 5], "linalg.tiled_loop", distribution=["block_y", "block_x", "none"]).loop
     <handle to linalg.tiled_loop (i0, j0, k0)>
     """
     require_form(loop, list(FORMS))
-    if distribution and loop not in ("scf.forall", "linalg.tiled_loop"):
+    if is_given(distribution) and loop not in ("scf.forall", "linalg.tiled_loop"):
         raise TransformError(f"{loop} takes no distribution.\n  Use loop='linalg.tiled_loop' or loop='scf.forall'.")
     return _tile_each(run, target, loop, tile_sizes, interchange, distribution)
 
@@ -109,7 +118,7 @@ def require_form(form: Any, forms: Sequence[str]) -> None:
 def _tile_each(
     run: Run, target: Target, form: str, amounts: Any, interchange: Any, processors: Any = (), threads: bool = False
 ) -> Results:
-    ops = run.ops(target, Tileable, _TILEABLE)
+    ops = run.ops(target, Tileable, TILEABLE)
     made: list[driver.Tiled] = []
     spellings: list[dict[str, Any]] = []
     for op in ops:
@@ -125,10 +134,9 @@ def _tile_each(
     export_tiling(run, form, spellings)
     if len(ops) == 1 and not threads:
         export_fitted_sizes(run, cuts)
-    depth = max(
-        (len(each.loops) for each in made), default=0 if isinstance(amounts, Handle) else sum(map(bool, amounts))
-    )
-    levels = tuple([each.loops[level] for each in made if level < len(each.loops)] for level in range(depth))
+    levels = transposed([each.loops for each in made])
+    if not ops and isinstance(amounts, list | tuple):  # a script still names a handle for each loop
+        levels = tuple([] for amount in amounts if amount != 0)
     return {"tiled": [each.op for each in made], "loop": levels[0] if levels else [], "loops": levels}
 
 
@@ -138,14 +146,14 @@ def _amounts(run: Run, op: Tileable, ops: Sequence[Tileable], given: Any, thread
     if not isinstance(given, Handle):
         sizes = size_list(op, given, what)
         return sizes, [size_expr(run, size, op, ops) for size in sizes]
-    items = run.integers(given) if given._kind == "param" else run.contents(given)
+    items = run.sizes(given)
     size_list(op, [1] * len(items), what)
     return given, [amount_of(item, op) for item in items]
 
 
 def _order(run: Run, op: Tileable, interchange: Any, amounts: Sequence[Expr]) -> list[int]:
     """An order names all the loops, the first few as MLIR allows, or just those that are tiled."""
-    if interchange in (None, (), []):
+    if not is_given(interchange):
         return []
     order = permutation(op, interchange, complete=True)
     tiled = {loop for loop, amount in enumerate(amounts) if amount != 0}

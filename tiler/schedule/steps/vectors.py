@@ -14,7 +14,14 @@ from tiler.ir import Attribute, IntegerAttr, Loop, Op, OpaqueAttr, bounds
 from tiler.schedule.declare import Results, step
 from tiler.schedule.records import Handle
 from tiler.schedule.run import Run, Target
-from tiler.schedule.steps.arguments import Sizes, whole_number
+from tiler.schedule.steps.arguments import (
+    STRUCTURED,
+    Sizes,
+    export_alike,
+    is_given,
+    require_one_flag_each,
+    whole_number,
+)
 from tiler.transforms import hoist_subsets
 from tiler.transforms import promote as promotion
 from tiler.transforms.patterns import vector_sets
@@ -69,10 +76,8 @@ def vectorize(
         used.append(lanes if needs_sizes else [])
         if request.exceeds_mlir:
             run.cannot_export(f"MLIR does not vectorize {op.name}, because {request.exceeds_mlir}")
-    if used and not run.in_script:
-        run.export(vector_sizes=used[0])
-        if any(lanes != used[0] for lanes in used):
-            run.cannot_export("its targets need different vector sizes, and one transform op gives them all the same")
+    if not run.in_script:
+        export_alike(run, [{"vector_sizes": lanes} for lanes in used])
     return None
 
 
@@ -103,7 +108,7 @@ def _lanes(run: Run, op: Op, sizes: Any) -> list[int]:
 
 def _lane_count(run: Run, size: Any) -> int:
     if isinstance(size, Handle):
-        items = run.integers(size) if size._kind == "param" else run.contents(size)
+        items = run.sizes(size)
         values = [value for item in items for value in (item.results if isinstance(item, Op) else [item])]
         if len(values) != 1 or bounds.constant_of(values[0]) is None:
             raise TransformError(f"{size} cannot be a vector size.\n  A vector size is one constant.")
@@ -126,10 +131,12 @@ def vectorize_children_and_apply_patterns(
     """Vectorize every op of static shape in a function, by default in all, and tidy the result.
 
     An op that cannot be vectorized stays as it is, and the history says why. Sums of products become `vector.contract`,
-    and reads and writes go straight to the arrays behind slices; the two `disable_` options switch off parts of that.
+    unless `disable_multi_reduction_to_contract_patterns`. Reads and writes go straight to the arrays behind slices, and
+    in their order, unless `disable_transfer_permutation_map_lowering_patterns`.
+
     `vectorize_padding` includes `tensor.pad`, and `vectorize_nd_extract` is as for `vectorize`.
-    `fold_type_extensions_into_contract` lets a contraction widen its own operands. `flatten_1d_depthwise_conv` is
-    recorded for the export. Returns `.transformed`, the same functions.
+    `fold_type_extensions_into_contract` lets a contraction widen its own operands. `flatten_1d_depthwise_conv` only
+    goes into the exported script. Gives `.transformed`, the same functions.
 
     >>> s = tiler.Schedule(tiler.kernels.matmul(4, 8, 2)).vectorize_children_and_apply_patterns()
     >>> "vector.contract" in s.to_mlir()
@@ -143,6 +150,7 @@ def vectorize_children_and_apply_patterns(
     }
     scopes = _functions(run, target)
     run.replay.needs_shapes = True
+    run.note_export_only("flatten_1d_depthwise_conv")
     for scope in scopes:
         driver.vectorize_children(run, scope, list(filter(wanted.get, wanted)), vectorize_nd_extract, vectorize_padding)
     return {"transformed": scopes}
@@ -168,7 +176,7 @@ def hoist_redundant_vector_transfers(
     The read moves before the loop and the write after it, as does a read of something that the loop never writes. This
     works on every loop of a function, by default of all. A transfer stays if anything else in the loop may touch its
     elements, through any view. A loop that may not run at all gets an `scf.if` around it where that is needed; with
-    `verify_non_zero_trip` it is left alone. Returns `.transformed`, the same functions.
+    `verify_non_zero_trip` it is left alone. Gives `.transformed`, the same functions.
 
     >>> s = tiler.Schedule(tiler.kernels.matmul(4, 8, 64, buffers=True)).tile_to_for("linalg.matmul", {"k": 1})
     >>> "iter_args" in s.vectorize(s.tiled).hoist_redundant_vector_transfers().to_mlir()
@@ -222,30 +230,36 @@ def promote(
     zeros and the op works on the whole buffer, provided that this changes no result.
 
     `use_alloca` puts the buffers on the stack. `alignment` is in bytes. `memory_space` is a number, and `mapping` is
-    `["workgroup"]` or `["private"]` for those memories of a GPU. Returns `.transformed`, the op on its new operands.
+    `["workgroup"]` or `["private"]` for those memories of a GPU. Gives `.transformed`, the op on its new operands.
 
     >>> s = tiler.Schedule(tiler.kernels.matmul(64, 64, 64, buffers=True)).tile_to_for("linalg.matmul", [0, 8, 16])
     >>> "memref.alloc() : memref<16x8xf32>" in s.promote(s.tiled, [1]).to_mlir()
     True
     """
-    for name, given in (("operands_to_promote", operands_to_promote), ("use_full_tile_buffers", use_full_tile_buffers)):
-        if not isinstance(given, list | tuple):
-            raise TransformError(f"{name} must be a list, not {given!r}.\n  Write [{given!r}].")
+    if not isinstance(operands_to_promote, list | tuple):
+        raise TransformError(f"operands_to_promote must be a list, not {operands_to_promote!r}.\n  Write [0, 1].")
     if alignment is not None and whole_number(alignment, "the alignment", least=1).bit_count() != 1:
         raise TransformError(f"the alignment cannot be {alignment}.\n  Use a power of two, such as 64.")
     if memory_space is not None and not isinstance(memory_space, Attribute):
         memory_space = IntegerAttr(whole_number(memory_space, "the memory space"))
     gpu = _gpu_space(mapping)
+    if gpu and not run.in_script and (memory_space is not None or use_full_tile_buffers or use_full_tiles_by_default):
+        raise TransformError(
+            "a mapping chooses the memory itself, and its buffers are never filled up.\n"
+            "  Leave out memory_space, use_full_tile_buffers and use_full_tiles_by_default."
+        )
     run.export(memory_space=memory_space, mapping=gpu and [OpaqueAttr(f"#gpu.memory_space<{gpu}>")])
     space = OpaqueAttr(f"#gpu.address_space<{gpu}>") if gpu else memory_space
     space = None if isinstance(space, IntegerAttr) and space.value == 0 else space
     storage = promotion.Storage(use_original_subview_size, use_alloca or gpu == "private", space, alignment)
-    found = run.ops(target, Structured, "a structured op")
+    found = run.ops(target, Structured, STRUCTURED)
     for op in found:
         numbers = range(len(op.operands))
         chosen = {whole_number(number, "an operand's position") for number in operands_to_promote} or set(numbers)
         if not chosen <= set(numbers) and not run.in_script:
             raise TransformError(f"{op.name} has {count(len(numbers), 'operand')}.\n  Promote some of {list(numbers)}.")
+        if not run.in_script:
+            require_one_flag_each(op, use_full_tile_buffers, "use_full_tile_buffers")
         flags = [*use_full_tile_buffers, *[use_full_tiles_by_default] * len(numbers)]
         full = [number for number in numbers if flags[number] and not gpu]
         if len(found) == 1 and not run.in_script:  # in MLIR, every operand of a tile is a subview
@@ -256,13 +270,10 @@ def promote(
 
 
 def _gpu_space(mapping: Any) -> str | None:
-    if not mapping:
+    if not is_given(mapping):
         return None
-    names = (
-        [str(each).removeprefix("#gpu.memory_space<").removesuffix(">") for each in mapping]
-        if isinstance(mapping, list | tuple)
-        else []
-    )
+    entries = mapping if isinstance(mapping, list | tuple) else []
+    names = [str(each).removeprefix("#gpu.memory_space<").removesuffix(">") for each in entries]
     if len(names) != 1 or names[0] not in _GPU_SPACES:
         raise TransformError(f'promote cannot map buffers to {mapping!r}.\n  Write ["workgroup"] or ["private"].')
     return names[0]

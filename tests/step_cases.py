@@ -1,0 +1,122 @@
+"""A schedule that uses each declared step."""
+
+import tiler
+from tiler import kernels
+
+MATMUL = "linalg.matmul"
+SIBLINGS = """func.func @f(%a: tensor<8xf32>, %b: tensor<8xf32>) -> (tensor<8xf32>, tensor<8xf32>) {
+  %unused = linalg.negf ins(%a : tensor<8xf32>) outs(%b : tensor<8xf32>) -> tensor<8xf32>
+  %e = linalg.exp ins(%a : tensor<8xf32>) outs(%b : tensor<8xf32>) -> tensor<8xf32>
+  %same = linalg.exp ins(%a : tensor<8xf32>) outs(%b : tensor<8xf32>) -> tensor<8xf32>
+  %m = linalg.add ins(%a, %same : tensor<8xf32>, tensor<8xf32>) outs(%b : tensor<8xf32>) -> tensor<8xf32>
+  return %e, %m : tensor<8xf32>, tensor<8xf32>
+}"""
+
+
+def matmul(m=7, n=10, k=12, **options):
+    return tiler.Schedule(kernels.matmul(m, n, k, **options))
+
+
+def layers():
+    return tiler.Schedule(kernels.matmul_bias_relu(7, 10, 12))
+
+
+def siblings():
+    return tiler.Schedule(tiler.parse(SIBLINGS))
+
+
+def tiled(*sizes, **options):
+    return matmul(**options).tile_to_for(MATMUL, sizes)
+
+
+def grid(**options):
+    return matmul(**options).tile_to_forall(MATMUL, [2, 5])
+
+
+def chain(schedule, *steps):
+    for step in steps:
+        schedule = step(schedule)
+    return schedule
+
+
+def fused_siblings():
+    one = siblings().apply_dce()
+    one = one.tile_to_forall(one.match("linalg.exp")[0], [4])
+    both = one.tile_to_forall("linalg.add", [4])
+    return both.fuse_sibling(one.loop, both.loop)
+
+
+def multitiled():
+    sizes = matmul(54).multitile_sizes(MATMUL, "i", target_size=12, divisor=2)
+    halves = sizes.split(MATMUL, after=sizes.split_point, dimension="i")
+    low, high = halves.parts
+    return halves.tile_to_for(low, [sizes.low_size]).tile_to_for(high, [sizes.high_size])
+
+
+def continuously_tiled():
+    sizes = matmul(25).continuous_tile_sizes(MATMUL, "i", target_size=9)
+    chunks = sizes.split(MATMUL, dimension="i", chunk_sizes=sizes.chunk_sizes, multiway=True)
+    return chunks.tile_to_for(chunks.parts[0], [sizes.tile_sizes[0]])
+
+
+CASES = {
+    "annotate": lambda: matmul().annotate(MATMUL, "stage", 1),
+    "apply_cse": lambda: siblings().apply_cse(),
+    "apply_dce": lambda: siblings().apply_dce(),
+    "apply_licm": lambda: chain(tiled(2, 5), lambda s: s.apply_licm(s.loops[1])),
+    "apply_patterns": lambda: (
+        matmul().vectorize_children_and_apply_patterns()
+        .apply_patterns(patterns=[("vector.lower_contraction", {"lowering_strategy": "outerproduct"})], apply_cse=True)
+    ),
+    "canonicalize": lambda: tiled(7, 5).canonicalize(),
+    "coalesce": lambda: chain(tiled(2, 5), lambda s: s.coalesce(s.loops[0])),
+    "continuous_tile_sizes": continuously_tiled,
+    "convert_to_loops": lambda: matmul(buffers=True).convert_to_loops(MATMUL),
+    "decompose_interface": lambda: tiler.Schedule(kernels.softmax(4, 9)).decompose_interface("linalg.softmax"),
+    "empty_tensor_to_alloc_tensor": lambda: (
+        tiler.Schedule(kernels.transpose(2, 3)).empty_tensor_to_alloc_tensor("tensor.empty")
+    ),
+    "forall_to_for": lambda: chain(grid(buffers=True).forall_to_for("scf.forall"), lambda s: s.unroll(s.loops[0], 2)),
+    "forall_to_parallel": lambda: grid(buffers=True).forall_to_parallel("scf.forall"),
+    "fuse": lambda: chain(layers(), lambda s: s.fuse(s.match(attributes="relu"), {"i": 4, "j": 5}, ["j", "i"])),
+    "fuse_into_containing_op": lambda: chain(
+        layers(),
+        lambda s: s.tile_to_forall(s.match(attributes="bias"), [4, 5]),
+        lambda s: s.fuse_into_containing_op(MATMUL, s.loop),
+        lambda s: s.tile_to_for(s.fused, {"k": 5}),
+    ),
+    "fuse_sibling": fused_siblings,
+    "generalize": lambda: matmul().generalize(MATMUL),
+    "hoist_loop_invariant_subsets": lambda: chain(
+        tiled(0, 0, 1), lambda s: s.vectorize(s.tiled).hoist_loop_invariant_subsets(s.loop)
+    ),
+    "hoist_pad": lambda: chain(tiled(4, 4), lambda s: s.pad(s.tiled), lambda s: s.hoist_pad(s.pads[1], 1)),
+    "hoist_redundant_vector_transfers": lambda: (
+        tiled(0, 0, 1, buffers=True).vectorize(MATMUL).hoist_redundant_vector_transfers()
+    ),
+    "interchange": lambda: matmul().interchange(MATMUL, ["k", "i", "j"]),
+    "lower_pack": lambda: matmul().pack(MATMUL, {"k": 5}).lower_pack("linalg.pack"),
+    "lower_unpack": lambda: matmul().pack(MATMUL, {"i": 4}).lower_unpack("linalg.unpack"),
+    "multitile_sizes": multitiled,
+    "one_shot_bufferize": lambda: tiled(4).one_shot_bufferize().tile_to_for(MATMUL, [0, 5]),
+    "pack": lambda: matmul().pack(MATMUL, {"j": 4, "k": 3}),
+    "pad": lambda: tiled(0, 0, 5).pad(MATMUL),
+    "parallel_for_to_nested_fors": lambda: (
+        grid(buffers=True).forall_to_parallel("scf.forall").parallel_for_to_nested_fors("scf.parallel")
+    ),
+    "peel": lambda: chain(tiled(0, 0, 5), lambda s: s.peel(s.loop)),
+    "promote": lambda: tiled(0, 5, 4, buffers=True).promote(MATMUL, [1]),
+    "promote_if_one_iteration": lambda: chain(tiled(7, 5), lambda s: s.promote_if_one_iteration(s.loops[0])),
+    "scalarize": lambda: tiled(4).scalarize(MATMUL),
+    "split": lambda: chain(matmul().split(MATMUL, 4, "j"), lambda s: s.tile_to_for(s.parts[1], [0, 3])),
+    "split_reduction": lambda: matmul().split_reduction(MATMUL, 3),
+    "tile": lambda: matmul().tile(MATMUL, {"j": 3}, "scf.forall"),
+    "tile_reduction_using_for": lambda: matmul().tile_reduction_using_for(MATMUL, {"k": 5}),
+    "tile_reduction_using_forall": lambda: matmul().tile_reduction_using_forall(MATMUL, num_threads={"k": 4}),
+    "tile_to_for": lambda: matmul().tile_to_for(MATMUL, {"i": 2, "k": 5}, interchange=["k", "i"]),
+    "tile_to_forall": lambda: matmul().tile_to_forall(MATMUL, num_threads=[3, 2], mapping=["block_y", "block_x"]),
+    "unroll": lambda: tiled(0, 0, 2).unroll("scf.for", 3),
+    "unroll_and_jam": lambda: chain(tiled(2, 5, m=8, buffers=True), lambda s: s.unroll_and_jam(s.loops[0], 2)),
+    "vectorize": lambda: tiled(4).vectorize(MATMUL),
+    "vectorize_children_and_apply_patterns": lambda: matmul().vectorize_children_and_apply_patterns(),
+}  # fmt: skip
