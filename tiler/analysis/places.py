@@ -19,7 +19,7 @@ from tiler.dialects.tensor.shapes import Cast, Empty
 from tiler.dialects.tensor.slices import ExtractSlice, Insertion, InsertSlice, ParallelInsertSlice, same_slice
 from tiler.dialects.vector.masks import Mask
 from tiler.dialects.vector.transfer import TransferWrite
-from tiler.ir import Op, TensorType, UnrankedType, Value, bounds
+from tiler.ir import ANY_TENSOR, Op, Value, bounds
 
 RUN_ONCE = (Branching, AffineIf, AllocaScope, Mask)  # they run at most one of their blocks, at most once
 
@@ -45,7 +45,7 @@ class Place(NamedTuple):
 
 def is_tensor(value: Value) -> bool:
     type_ = value.type
-    return isinstance(type_, TensorType) or (isinstance(type_, UnrankedType) and type_.keyword == "tensor")
+    return isinstance(type_, ANY_TENSOR)
 
 
 def is_undefined(value: Value) -> bool:

@@ -9,10 +9,11 @@ import numpy as np
 
 from tiler.dialects.arrays import Sized, require_same_elements
 from tiler.dialects.memref.access import copy_into
-from tiler.dialects.memref.memory import ANY_MEMREF, allocation_of, free, require_memrefs
-from tiler.dialects.tensor.shapes import ANY_TENSOR
+from tiler.dialects.memref.memory import allocation_of, free
 from tiler.errors import RunError
 from tiler.ir import (
+    ANY_MEMREF,
+    ANY_TENSOR,
     I1,
     INDEX,
     Effect,
@@ -140,7 +141,7 @@ class Clone(Copying, name="bufferization.clone"):
 
 class MaterializeInDestination(Op, name="bufferization.materialize_in_destination"):
     source = operand(ANY_TENSOR)
-    dest = operand((TensorType, *ANY_MEMREF))
+    dest = operand((*ANY_TENSOR, *ANY_MEMREF))
     restrict = flag()
     writable = flag()
     output = optional_result(ANY_TENSOR)
@@ -148,7 +149,7 @@ class MaterializeInDestination(Op, name="bufferization.materialize_in_destinatio
 
     @property
     def on_buffer(self) -> bool:
-        return isinstance(self.dest.type, MemRefType) or getattr(self.dest.type, "keyword", "") == "memref"
+        return isinstance(self.dest.type, ANY_MEMREF)
 
     @property
     def pure(self) -> bool:  # type: ignore[override]
@@ -190,7 +191,6 @@ class Dealloc(Op, name="bufferization.dealloc"):
         return [I1] * len(self.retained)
 
     def verify(self) -> None:
-        require_memrefs(self, *self.memrefs, *self.retained)
         self.require(len(self.memrefs) == len(self.conditions), "needs one condition for each memref")
         self.require(len(self.retained) == len(self.outputs), "has one result for each memref that it retains")
 

@@ -122,7 +122,7 @@ class Slice(Op):
 
 def strided_view(array: np.ndarray, shape: Sequence[int], strides: Sequence[int]) -> np.ndarray:
     """`as_strided`, which by itself loses a dtype that is not NumPy's own. The strides are in bytes."""
-    return np.lib.stride_tricks.as_strided(array.view(f"u{array.itemsize}"), shape, strides).view(array.dtype)
+    return np.lib.stride_tricks.as_strided(array.view(f"V{array.itemsize}"), shape, strides).view(array.dtype)
 
 
 def _fits(offset: int, size: int, stride: int, limit: int) -> bool:

@@ -24,6 +24,8 @@ from tiler.ir.module import Module, root_of
 from tiler.ir.op import REGISTRY, Effect, Op, UnknownOp
 from tiler.ir.rewriter import Rewriter
 from tiler.ir.types import (
+    ANY_MEMREF,
+    ANY_TENSOR,
     BF16,
     F16,
     F32,
@@ -45,6 +47,8 @@ from tiler.ir.types import (
     StridedLayout,
     TensorType,
     Type,
+    UnrankedMemRefType,
+    UnrankedTensorType,
     UnrankedType,
     VectorType,
 )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -189,7 +189,7 @@ class MemRefType(ShapedType):
 
 @dataclass(frozen=True, repr=False)
 class UnrankedType(Type):
-    keyword: str  # "tensor" or "memref"
+    keyword: ClassVar[str]
     element: Type
     space: Attribute | None = None
 
@@ -206,6 +206,18 @@ class UnrankedType(Type):
 
     def __str__(self) -> str:
         return f"{self.keyword}<*x{self.element}{'' if self.space is None else f', {self.space}'}>"
+
+
+class UnrankedTensorType(UnrankedType):
+    keyword = "tensor"
+
+
+class UnrankedMemRefType(UnrankedType):
+    keyword = "memref"
+
+
+ANY_TENSOR = (TensorType, UnrankedTensorType)
+ANY_MEMREF = (MemRefType, UnrankedMemRefType)
 
 
 @dataclass(frozen=True, repr=False)

@@ -278,7 +278,7 @@ def _build_shaped(keyword: str, shape: Shape | None, element: Type, extras: list
         raise ParseError(f"this {keyword} type has too many parts")
     encoding = extras[0] if extras else None
     if shape is None:
-        return ir.UnrankedType(keyword, element, encoding)
+        return ir.UnrankedTensorType(element, encoding)
     return ir.VectorType(shape, element) if keyword == "vector" else ir.TensorType(shape, element, encoding)
 
 
@@ -292,7 +292,7 @@ def _build_memref(shape: Shape | None, element: Type, extras: list[Attribute]) -
     if isinstance(space, ir.IntegerAttr) and space.value == 0:
         space = None
     if shape is None:
-        return ir.UnrankedType("memref", element, space)
+        return ir.UnrankedMemRefType(element, space)
     rank = len(layout.strides) if isinstance(layout, ir.StridedLayout) else len(shape)
     if isinstance(layout, ir.AffineMapAttr):
         rank = layout.map.dims

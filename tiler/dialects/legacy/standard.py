@@ -7,7 +7,7 @@ from tiler.dialects.func import Func
 from tiler.dialects.legacy.reading import build, either, put_in_front, reads, rename, today
 from tiler.dialects.memref import layouts
 from tiler.dialects.memref.views import Cast, Subview
-from tiler.ir import INDEX, UNIT, AffineMapAttr, Attribute, IntegerAttr, MemRefType, Op, TensorType, Value
+from tiler.ir import ANY_TENSOR, INDEX, UNIT, AffineMapAttr, Attribute, IntegerAttr, MemRefType, Op, TensorType, Value
 from tiler.syntax import Parser
 
 _MOVED = {
@@ -98,7 +98,7 @@ def _dimension(parser: Parser) -> Op:
 
 
 def dimension(source: Value, axis: Value, attrs: dict[str, Attribute]) -> Op:
-    dialect = "tensor" if str(source.type).startswith("tensor") else "memref"
+    dialect = "tensor" if isinstance(source.type, ANY_TENSOR) else "memref"
     return build(f"{dialect}.dim", [source, axis], [INDEX], attrs)
 
 

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from tiler.dialects.arith.kinds import REDUCTION_KIND, combine, suits
+from tiler.dialects.arrays import require_same_elements
 from tiler.dialects.memref.allocation import Aligned
-from tiler.dialects.memref.memory import ANY_MEMREF, load, require_memrefs, store
+from tiler.dialects.memref.memory import check_alive, load, store
 from tiler.dialects.subscripts import as_content, as_element, check_subscripts, verify_subscripts
 from tiler.errors import RunError
-from tiler.ir import INDEX, Effect, Expr, Machine, MemRefType, Op, Type, Value, bounds, kinds
+from tiler.ir import ANY_MEMREF, INDEX, Effect, Expr, Machine, MemRefType, Op, Type, Value, bounds, kinds
 from tiler.ir.fields import OperandField, attribute, operand, operands, optional_attribute, region, result
-from tiler.ir.types import compatible
 from tiler.syntax import Parser, Printer
 
 
@@ -74,11 +74,7 @@ class Copy(Op, name="memref.copy"):
     format = "$source, $target attr-dict : type($source) to type($target)"
 
     def verify(self) -> None:
-        require_memrefs(self, *self.operands)
-        old, new = self.source.type, self.target.type
-        ranked = isinstance(old, MemRefType) and isinstance(new, MemRefType)
-        fits = old.element_type == new.element_type and (not ranked or compatible(self.source.shape, self.target.shape))
-        self.require(fits, lambda: f"needs the same shape and element type in {old} and {new}")
+        require_same_elements(self, self.source, self.target)
 
     def effects(self) -> Sequence[Effect]:
         return [Effect("read", self.source), Effect("write", self.target)]
@@ -107,6 +103,7 @@ class Atomic(ElementAccess):
 
     def run(self, machine: Machine, *_: Any) -> Any:
         memref, point = machine[self.memref], tuple(machine.indices(self.indices))
+        check_alive(machine, memref, self.memref)
         check_subscripts(self.memref, memref, point)
         old = as_content(memref[point], self.result.type)
         memref[point] = as_element(self.updated(machine, old), self.result.type)

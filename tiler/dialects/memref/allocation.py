@@ -9,11 +9,12 @@ import numpy as np
 
 from tiler.dialects.arrays import Sized
 from tiler.dialects.builtin import VISIBILITIES, require_symbol
-from tiler.dialects.memref.memory import ANY_MEMREF, free, memref_type, require_memrefs
+from tiler.dialects.memref.memory import free, memref_type, require_alignment
 from tiler.dialects.scf.sequential import shows_terminator, terminate
 from tiler.dialects.slices import fill_shape
 from tiler.errors import UnsupportedError
 from tiler.ir import (
+    ANY_MEMREF,
     INDEX,
     UNIT,
     AffineMapAttr,
@@ -47,8 +48,7 @@ class Aligned(Op):
     alignment = optional_attribute(kinds.INT64)
 
     def verify(self) -> None:
-        given = self.alignment
-        self.require(given is None or (given > 0 and given.bit_count() == 1), "needs a power of two as its alignment")
+        require_alignment(self, self.alignment)
 
 
 class Allocation(Sized, Aligned):
@@ -85,9 +85,6 @@ class Alloca(Allocation, name="memref.alloca"):
 class Dealloc(Op, name="memref.dealloc"):
     memref = operand(ANY_MEMREF)
     format = "$memref attr-dict : type($memref)"
-
-    def verify(self) -> None:
-        require_memrefs(self, self.memref)
 
     def effects(self) -> Sequence[Effect]:
         return [Effect("free", self.memref)]

@@ -11,16 +11,14 @@ import numpy as np
 
 from tiler.dialects.subscripts import as_content, as_element, check_subscripts
 from tiler.errors import RunError
-from tiler.ir import Machine, MemRefType, Op, UnrankedType, Value
+from tiler.ir import Machine, MemRefType, Op, Value
 
-ANY_MEMREF = (MemRefType, UnrankedType)
 _FREED = "freed buffers"
 
 
-def require_memrefs(op: Op, *values: Value) -> None:
-    """`ANY_MEMREF` lets an unranked tensor through."""
-    for value in values:
-        op.require(getattr(value.type, "keyword", "memref") == "memref", f"needs a memref, not {value.type}")
+def require_alignment(op: Op, alignment: int | None) -> None:
+    fits = alignment is None or (alignment > 0 and alignment.bit_count() == 1)
+    op.require(fits, "needs a power of two as its alignment")
 
 
 def memref_type(value: Value) -> MemRefType:

@@ -9,10 +9,10 @@ import numpy as np
 
 from tiler.dialects.arrays import RankOf
 from tiler.dialects.memref.layouts import layout_of
-from tiler.dialects.memref.memory import ANY_MEMREF, base_of, memref_type, require_memrefs
+from tiler.dialects.memref.memory import base_of, memref_type
 from tiler.dialects.slices import Dimension
 from tiler.errors import RunError
-from tiler.ir import INDEX, Expr, Machine, MemRefType, Op, Type, Value, bounds
+from tiler.ir import ANY_MEMREF, INDEX, Expr, Machine, MemRefType, Op, Type, Value, bounds
 from tiler.ir.fields import operand, result, results
 
 
@@ -20,15 +20,11 @@ class MemRefDim(Dimension, name="memref.dim"):
     source = operand(ANY_MEMREF)
 
     def verify(self) -> None:
-        require_memrefs(self, self.source)
         self.require(self.source.rank or not isinstance(self.source.type, MemRefType), "needs a memref with an axis")
 
 
 class Rank(RankOf, name="memref.rank"):
     source = operand(ANY_MEMREF)
-
-    def verify(self) -> None:
-        require_memrefs(self, self.source)
 
 
 class ExtractStridedMetadata(Op, name="memref.extract_strided_metadata"):
@@ -73,9 +69,6 @@ class ExtractAlignedPointerAsIndex(Op, name="memref.extract_aligned_pointer_as_i
 
     def infer_types(self) -> Iterable[Type]:
         return [INDEX]
-
-    def verify(self) -> None:
-        require_memrefs(self, self.source)
 
     def run(self, machine: Machine, source: np.ndarray) -> Any:
         return base_of(machine, self.source).ctypes.data

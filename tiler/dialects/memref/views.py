@@ -10,11 +10,26 @@ from typing import Any
 import numpy as np
 
 from tiler.dialects import reshapes
+from tiler.dialects.arrays import Retype, Sized
 from tiler.dialects.memref import layouts
-from tiler.dialects.memref.memory import ANY_MEMREF, base_of, memref_type, require_memrefs
-from tiler.dialects.slices import Slice, dynamic_size, fill_shape, static_shape
+from tiler.dialects.memref.memory import base_of, memref_type, require_alignment
+from tiler.dialects.slices import Slice, static_shape, strided_view
 from tiler.errors import RunError
-from tiler.ir import I8, INDEX, Effect, Expr, Machine, MemRefType, Op, StridedLayout, Type, Value, bounds, kinds
+from tiler.ir import (
+    ANY_MEMREF,
+    I8,
+    INDEX,
+    Effect,
+    Expr,
+    Machine,
+    MemRefType,
+    Op,
+    StridedLayout,
+    Type,
+    Value,
+    bounds,
+    kinds,
+)
 from tiler.ir.fields import attribute, mixed, operand, operands, result, results
 from tiler.ir.types import compatible
 from tiler.limits import MAX_RUN_ELEMENTS
@@ -97,27 +112,13 @@ class Subview(Viewing, Slice, name="memref.subview"):
         return self.view(machine, source)
 
 
-class Retyping(Viewing):
+class Retyping(Viewing, Retype):
     source = operand(ANY_MEMREF)
     output = result(ANY_MEMREF)
-    format = "$source attr-dict : type($source) to type($output)"
-
-    def size_expr(self, result: Value, axis: int) -> Expr | None:
-        return bounds.size_of(self.source, axis) if isinstance(self.source.type, MemRefType) else None
-
-    def fold(self) -> Sequence[Value] | None:
-        earlier = self.source.op.source if isinstance(self.source.op, type(self)) else None
-        return next(([value] for value in (self.source, earlier) if value and value.type == self.output.type), None)
-
-    def run(self, machine: Machine, source: np.ndarray) -> Any:
-        if isinstance(self.output.type, MemRefType) and not compatible(source.shape, self.output.shape):
-            raise RunError(f"{self.source} has the shape {source.shape}, so it is no {self.output.type}")
-        return source
 
 
 class Cast(Retyping, name="memref.cast"):
     def verify(self) -> None:
-        require_memrefs(self, self.source, self.output)
         old, new = self.source.type, self.output.type
         fits = old.element_type == new.element_type and getattr(old, "space", None) == getattr(new, "space", None)
         if isinstance(old, MemRefType) and isinstance(new, MemRefType):
@@ -128,7 +129,6 @@ class Cast(Retyping, name="memref.cast"):
 
 class MemorySpaceCast(Retyping, name="memref.memory_space_cast"):
     def verify(self) -> None:
-        require_memrefs(self, self.source, self.output)
         old, new = (vars(value.type) | {"space": None} for value in (self.source, self.output))
         self.require(old == new, "can change only the memory space")
 
@@ -142,7 +142,7 @@ class AssumeAlignment(Retyping, name="memref.assume_alignment"):
         return [self.source.type]
 
     def verify(self) -> None:
-        self.require(self.alignment > 0 and self.alignment.bit_count() == 1, "needs a power of two as its alignment")
+        require_alignment(self, self.alignment)
         self.require_types("its result", self.results, "its operand", [self.source.type])
 
     def fold(self) -> None:
@@ -210,7 +210,6 @@ class Reshape(Viewing, reshapes.Reshape, name="memref.reshape"):
 
     def verify(self) -> None:
         super().verify()
-        require_memrefs(self, self.source, self.output)
         plain = not any(getattr(value.type, "layout", None) for value in (self.source, self.output))
         self.require(plain, "works on memrefs without a layout")
 
@@ -254,7 +253,7 @@ class Transpose(Viewing, name="memref.transpose"):
         return source.transpose(self.order)
 
 
-class View(Viewing, name="memref.view"):
+class View(Viewing, Sized, name="memref.view"):
     source = operand(MemRefType)
     byte_shift = operand(INDEX)
     sizes = operands(INDEX)
@@ -267,13 +266,10 @@ class View(Viewing, name="memref.view"):
         self.require(old.rank == 1 and old.element == I8, "needs a one-dimensional memref of i8")
         self.require(not old.layout and not new.layout, "works on memrefs without a layout")
         self.require(old.space == new.space, "cannot change the memory space")
-        self.require(len(self.sizes) == new.shape.count(None), "needs one operand for each '?' of its shape")
+        super().verify()
 
-    def size_expr(self, result: Value, axis: int) -> Expr:
-        return dynamic_size(result.shaped, self.sizes, axis)
-
-    def run(self, machine: Machine, source: np.ndarray, shift: int, *sizes: int) -> Any:
-        shape, dtype = fill_shape(self.output.shaped, sizes), self.output.type.dtype
+    def run(self, machine: Machine, source: np.ndarray, shift: int, *_: int) -> Any:
+        shape, dtype = self.run_time_shape(machine), self.output.type.dtype
         end = shift + math.prod(shape) * dtype.itemsize
         if min([shift, *shape]) < 0 or end > source.size:
             raise RunError(f"bytes {shift} to {end} are out of bounds for {self.source}, of size {source.size}")
@@ -295,7 +291,6 @@ class ReinterpretCast(Viewing, name="memref.reinterpret_cast"):
         return [MemRefType(static_shape(self.sizes), source.element_type, layout, getattr(source, "space", None))]
 
     def verify(self) -> None:
-        require_memrefs(self, self.source)
         rank = self.output.rank
         counts = len(self.offsets), len(self.sizes), len(self.strides)
         self.require(counts == (1, rank, rank), f"needs one offset, {rank} sizes and {rank} strides")
@@ -319,5 +314,4 @@ class ReinterpretCast(Viewing, name="memref.reinterpret_cast"):
         if first < 0 or last >= memory.size:
             raise RunError(f"elements {first} to {last} are out of bounds for the {memory.size} behind {self.source}")
         steps = [stride * memory.itemsize if size > 1 else 0 for size, stride in zip(sizes, strides)]
-        raw = memory[offset:].view(f"V{memory.itemsize}")  # as_strided loses a dtype that is not NumPy's own
-        return np.lib.stride_tricks.as_strided(raw, sizes, steps).view(memory.dtype)
+        return strided_view(memory[offset:], sizes, steps)

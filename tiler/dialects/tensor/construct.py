@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from tiler.dialects.arrays import RankOf, Retype, Sized, may_share_shape
-from tiler.dialects.tensor.shapes import ANY_TENSOR
 from tiler.errors import RunError
-from tiler.ir import INDEX, Expr, Machine, Op, TensorType, Value, bounds, kinds
+from tiler.ir import ANY_TENSOR, INDEX, Expr, Machine, Op, TensorType, Value, bounds, kinds
 from tiler.ir.fields import attribute, operand, operands, result
 
 

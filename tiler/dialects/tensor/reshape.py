@@ -6,8 +6,7 @@ import math
 from collections.abc import Iterable
 
 from tiler.dialects import reshapes
-from tiler.dialects.tensor.shapes import ANY_TENSOR
-from tiler.ir import TensorType, Type
+from tiler.ir import ANY_TENSOR, TensorType, Type
 from tiler.ir.fields import operand, result
 
 

@@ -6,10 +6,8 @@ from typing import Any
 
 from tiler.dialects.arrays import Retype, Sized, may_share_shape
 from tiler.dialects.slices import Dimension
-from tiler.ir import INDEX, Machine, TensorType, UnrankedType
+from tiler.ir import ANY_TENSOR, INDEX, Machine, TensorType
 from tiler.ir.fields import operand, operands, result
-
-ANY_TENSOR = (TensorType, UnrankedType)
 
 
 class Empty(Sized, name="tensor.empty"):

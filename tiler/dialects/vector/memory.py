@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tiler.dialects.memref import memory
+from tiler.dialects.memref.memory import require_alignment
 from tiler.dialects.vector.lanes import mask_type, shape_of
 from tiler.dialects.vector.masks import Maskable, require_mask
 from tiler.dialects.vector.window import Window
@@ -69,8 +70,7 @@ class Access(Op):
             base.element in (self.vector.type, self.vector.type.element_type),
             f"needs {self.vector.type} to have the elements of {base}",
         )
-        alignment = 1 if self.alignment is None else self.alignment
-        self.require(alignment > 0 and alignment.bit_count() == 1, "needs an alignment that is a power of 2")
+        require_alignment(self, self.alignment)
         if "mask" in named:
             require_mask(self, named["mask"].read(self), mask_type(shape_of(self.vector)))
         if "pass_thru" in named:

@@ -12,7 +12,7 @@ from tiler.dialects.scf.conditional_loop import While
 from tiler.dialects.scf.forall import Forall
 from tiler.dialects.scf.sequential import CarryingLoop
 from tiler.dialects.tensor.slices import Insertion
-from tiler.ir import FunctionType, MemRefType, Op, TensorType, Type, UnrankedType, Value
+from tiler.ir import ANY_TENSOR, FunctionType, MemRefType, Op, Type, Value
 from tiler.transforms.bufferize.state import State, buffer_type, bufferizes
 from tiler.transforms.bufferize.tensors import insert_into
 
@@ -98,7 +98,7 @@ def branches(state: State, op: Op) -> None:
 
 def buffer_signature(state: State, function: Func) -> FunctionType:
     def converted(type_: Type, dynamic: bool) -> Type:
-        if not isinstance(type_, TensorType | UnrankedType) or getattr(type_, "keyword", "") == "memref":
+        if not isinstance(type_, ANY_TENSOR):
             return type_
         return buffer_type(type_, dynamic)
 
