@@ -40,8 +40,13 @@ def tool(name):
     return shutil.which(name) or pytest.skip(f"{name} is not installed")
 
 
+def run_tool(command, text=""):
+    """Feed `text` to a program. One that hangs fails its test, and does not stall the run."""
+    return subprocess.run(command, input=text, capture_output=True, text=True, timeout=120)
+
+
 def mlir_opt(text, *flags, version=22):
-    done = subprocess.run([tool(f"mlir-opt-{version}"), *flags], input=text, capture_output=True, text=True)
+    done = run_tool([tool(f"mlir-opt-{version}"), *flags], text)
     assert done.returncode == 0, f"mlir-opt rejects this:\n{done.stderr[:3000]}\n{text[:6000]}"
     return done.stdout
 
@@ -137,7 +142,7 @@ def mlir_run(text, *arguments, function=None):
     runner = Path(tool("mlir-runner-22"))
     library = next((runner.resolve().parents[1] / "lib").glob("libmlir_c_runner_utils.so*"))
     command = [runner, "-e", "test_main", "-entry-point-result=void", f"-shared-libs={library}"]
-    done = subprocess.run(command, input=lowered, capture_output=True, text=True, timeout=120)
+    done = run_tool(command, lowered)
     assert done.returncode == 0, f"mlir-runner fails:\n{done.stdout[-1000:]}{done.stderr[:1000]}"
     numbers = iter(int(word) for word in done.stdout.split())
     outputs = []
@@ -202,7 +207,8 @@ def generic(maps, iterators, shapes, body="%r = arith.addf %acc, %x0 : f32", kin
     listed = ", ".join(f"affine_map<({loops}) -> ({each})>" for each in results.split(";"))
     kinds = ", ".join('"parallel"' if letter == "p" else '"reduction"' for letter in iterators)
     on_tensors = kind == "tensor"
-    return f"""func.func @f({", ".join(f"{n}: {t}" for n, t in zip([*names, "%Y"], types))}) -> ({types[-1] * on_tensors}) {{
+    parameters = ", ".join(f"{name}: {type_}" for name, type_ in zip([*names, "%Y"], types))
+    return f"""func.func @f({parameters}) -> ({types[-1] * on_tensors}) {{
       {"%out = " * on_tensors}linalg.generic {{indexing_maps = [{listed}], iterator_types = [{kinds}]}}
           ins({", ".join(names)} : {", ".join(types[:-1])}) outs(%Y : {types[-1]}) {{
       ^bb0({"".join(f"{name.lower()}: {element}, " for name in names)}%acc: {element}):

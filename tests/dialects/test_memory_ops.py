@@ -1,14 +1,22 @@
 """memref, affine, bufferization and tensor's reshapes: text, rules and values, against MLIR."""
 
 import random
-import subprocess
 
 import numpy as np
 import pytest
 
 import mutation
 import tiler
-from support import assert_round_trips, assert_same_outputs, mlir_generic, mlir_run, outputs_of, random_arguments, tool
+from support import (
+    assert_round_trips,
+    assert_same_outputs,
+    mlir_generic,
+    mlir_run,
+    outputs_of,
+    random_arguments,
+    run_tool,
+    tool,
+)
 
 PROGRAMS = {
     "aliasing views": """
@@ -179,6 +187,10 @@ memref.subview %line[2] [4] [1] : memref<8xf32> to memref<4xf32>
 memref.subview %line[6] [4] [1] : memref<8xf32> to memref<4xf32, strided<[1], offset: 6>>
 memref.collapse_shape %gaps [[0, 1, 2]] : {GAPS} into memref<12xf32, strided<[1], offset: 2>>
 memref.transpose %m (i, j) -> (i, i) : memref<?x4xf32> to memref<?x4xf32>
+memref.cast %line : memref<8xf32> to tensor<*xf32>
+tensor.cast %t : tensor<?x4xf32> to memref<*xf32>
+bufferization.to_tensor %line : memref<8xf32> to memref<*xf32>
+bufferization.clone %line : memref<8xf32> to tensor<*xf32>
 memref.get_global @missing : memref<2xf32>
 memref.atomic_rmw addi %x, %line[%n] : (f32, memref<8xf32>) -> f32
 tensor.collapse_shape %t [[1, 0]] : tensor<?x4xf32> into tensor<?xf32>
@@ -219,7 +231,7 @@ def test_broken_rules_are_refused_at_their_line(line):
 
 def test_mlir_refuses_the_same_lines():
     text = "\n// -----\n".join(map(function, INVALID.strip().splitlines()))
-    done = subprocess.run([tool("mlir-opt-22"), "--split-input-file"], input=text, capture_output=True, text=True)
+    done = run_tool([tool("mlir-opt-22"), "--split-input-file"], text)
     assert "func.func" not in done.stdout
 
 
@@ -232,6 +244,11 @@ def test_mlir_refuses_the_same_lines():
         ("memref.alloc(%minus) : memref<?xf32>", "cannot have the shape"),
         ("memref.alloc() : memref<99999999999xf32>", "tiler's limit"),
         ("memref.dealloc %new : memref<8xf32> memref.copy %new, %m : memref<8xf32> to memref<8xf32>", "deallocated"),
+        (
+            "%c0 = arith.constant 0 : index %x = arith.constant 1.0 : f32 memref.dealloc %new : memref<8xf32> "
+            "memref.atomic_rmw addf %x, %new[%c0] : (f32, memref<8xf32>) -> f32",
+            "deallocated",
+        ),
         ("memref.dealloc %new : memref<8xf32> memref.dealloc %new : memref<8xf32>", "deallocated"),
         (
             "memref.reinterpret_cast %m to offset: [0], sizes: [9], strides: [1] : memref<8xf32> to memref<9xf32>",

@@ -1,15 +1,14 @@
 """MLIR's syntax, against mlir-opt; and input that is damaged or too large."""
 
 import random
-import subprocess
 
 import numpy as np
 import pytest
 
 import mutation
 import tiler
-from support import assert_round_trips, mlir_generic, tool
-from syntax_samples import SAMPLES
+from support import assert_round_trips, mlir_generic, mlir_opt
+from syntax.samples import SAMPLES
 from tiler import limits
 
 
@@ -54,7 +53,7 @@ def test_an_unknown_op_is_refused_only_when_it_must_be_understood():
 
 def test_bytecode_gets_advice(tmp_path):
     path = tmp_path / "module.mlirbc"
-    subprocess.run([tool("mlir-opt-22"), "--emit-bytecode", "-o", path], input=b"module {}", check=True)
+    mlir_opt("module {}", "--emit-bytecode", "-o", path)
     with pytest.raises(tiler.ParseError, match="(?s)bytecode.*mlir-opt"):
         tiler.load(path)
 
