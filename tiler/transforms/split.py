@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 from tiler.analysis.dependences import Point, before
@@ -33,7 +34,9 @@ def split(context: Context, op: Tileable, loop: int, chunks: Sequence[Expr]) -> 
         context.cannot_export(f"MLIR does not see that loop {name} ends before the split, and adds an empty part")
     if len(points) == 1:
         return [op]
-    _check_order(context, op, loop, points[1:])
+    # A point past the end cuts nothing, so the check needs no clamping, which would hide a constant.
+    unclamped = itertools.accumulate(maximum(bounds.resolve(chunk), 0) for chunk in chunks[: len(points) - 1])
+    _check_order(context, op, loop, list(unclamped))
     parts, wholes = [], op.destinations(rewriter)
     for start, end in zip(points, [*points[1:], extent]):
         offsets = [Expr.of(0)] * len(sizes)

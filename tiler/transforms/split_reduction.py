@@ -91,6 +91,11 @@ def _reduction_to_split(op: Structured, factor: int, axis: int) -> tuple[int, in
             f"cannot split loop {name} of {op.name} by {factor}: {problem}.\n"
             f"  Pad {name} first, or use tile_reduction_using_for, which takes any size."
         )
+    if any(loop in indexing.used_dims for indexing in op.output_maps):
+        raise TransformError(
+            f"cannot split loop {name} of {op.name}: it is called a reduction, but it indexes a result.\n"
+            f"  Use tile_to_for for {name}."
+        )
     rank = min(output.rank for output in op.outputs)
     if axis > rank:
         raise TransformError(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from tiler.dialects.indices import index_value
-from tiler.dialects.parts import load_element, take_part
+from tiler.dialects.parts import load_element, plain_name, take_part
 from tiler.errors import TransformError
 from tiler.ir import (
     REGISTRY,
@@ -47,7 +47,7 @@ def build_tile(op: Structured, rewriter: Rewriter, tile: Box, destinations: Sequ
         window = window_of(whole, indexing, tile, cut)
         if window is None:
             if is_output:
-                raise _no_window(op, number)
+                raise _no_window(op, number, tile, cut)
             gathered.append(number)
         # Even a whole tensor output gets its slice, as in MLIR: fusion and hoisting look for it.
         sliced = window is not None and (cut & indexing.used_dims or (is_output and destinations))
@@ -59,7 +59,7 @@ def build_tile(op: Structured, rewriter: Rewriter, tile: Box, destinations: Sequ
     for number in reversed(gathered):
         _gather(rewriter, tiled, number)
     if gathered and not all(tiled.axes_of(loop) for loop in range(len(full))):
-        raise _no_window(op, gathered[0])
+        raise _no_window(op, gathered[0], tile, cut)
     tiled.shift_indices(rewriter, tile.offsets)
     return Tile(tiled, tiled.tensors, boxes if tiled.tensors else [])
 
@@ -158,10 +158,20 @@ def _gather(rewriter: Rewriter, op: Structured, number: int) -> None:
     rewriter.update(op, inputs=op.inputs[:number] + op.inputs[number + 1 :], indexing_maps=maps)
 
 
-def _no_window(op: Structured, number: int) -> TransformError:
-    subscripts = op.indexing_maps[number].spell_results(op.loop_names)
+def _no_window(op: Structured, number: int, tile: Box, cut: set[int]) -> TransformError:
+    whole, indexing = op.operands[number], op.indexing_maps[number]
+    loop = next((each for each in sorted(cut) if window_of(whole, indexing, tile, {each}) is None), min(cut))
+    name, size = op.loop_names[loop], bounds.upper_bound(tile.sizes[loop]) or 1
+    first, second = (indexing.evaluate([start * (n == loop) for n in range(indexing.dims)]) for start in (0, size))
+    counts_down = any(expr.terms.get(Dim(loop), 0) < 0 for expr in indexing.results)
+    reason, remedy = (
+        ("a shorter tile counts down from another place in its slice", f"a size that divides {name}")
+        if counts_down
+        else ("tiles start at different places of its period", "a multiple of that period")
+    )
     return TransformError(
-        f"cannot cut {op.name} there: it uses {op.operands[number]}[{subscripts}], "
-        "and tiles that start at different places would each need a different map.\n"
-        "  Use sizes that divide the loops and are multiples of the map's periods, or leave those loops whole."
+        f"cannot cut {op.name} there: no one map gives every tile its part of "
+        f"{plain_name(whole)}[{indexing.spell_results(op.loop_names)}].\n"
+        f"  Iteration {name}=0 uses element {first}, and {name}={size} uses {second}: {reason}.\n"
+        f"  Tile {name} by {remedy}, leave it whole, or use convert_to_loops."
     )
