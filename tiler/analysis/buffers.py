@@ -28,7 +28,7 @@ def root_buffer(value: Value) -> Value:
 def is_own_memory(root: Value) -> bool:
     """Whether a root buffer is known to overlap no other root for which this holds."""
     if root.op is None:
-        return isinstance(root.block.parent, Func)
+        return isinstance(function := root.block.parent, Func) and root.block is function.body
     return any(effect.kind == "allocate" for effect in root.op.effects())
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from tiler.dialects.builtin import VISIBILITIES, lookup_symbol, require_symbol
 from tiler.errors import UnsupportedError
-from tiler.ir import Attribute, DictAttr, Effect, FunctionType, Machine, Op, Type, kinds
+from tiler.ir import Attribute, Block, DictAttr, Effect, FunctionType, Machine, Op, Type, kinds
 from tiler.ir.attributes import spell_symbol
 from tiler.ir.fields import attribute, operand, operands, optional_attribute, optional_region, result, results
 from tiler.syntax import Argument, Parser, Printer
@@ -47,20 +47,19 @@ class FunctionLike(Op):
         name, inputs, outputs = parser.symbol(), parser.bracketed("(", parameter), []
         if parser.accept("->"):
             outputs = parser.bracketed("(", entry) if parser.peek == "(" else [(parser.type(), {})]
+        attrs = parser.attr_dict(keyword=True)
+        blocks = (parser.blocks(arguments) or [Block()]) if parser.peek == "{" else []
         return cls(
-            attrs=parser.attr_dict(keyword=True),
+            attrs=attrs,
             sym_name=name,
             function_type=FunctionType(tuple(type_ for type_, _ in inputs), tuple(type_ for type_, _ in outputs)),
-            body=parser.region(arguments) if parser.peek == "{" else None,
+            body=blocks[0] if blocks else None,
             sym_visibility=visibility,
             arg_attrs=_dictionaries(inputs),
             res_attrs=_dictionaries(outputs),
-        )
+        ).add_blocks(blocks[1:])
 
     def print(self, printer: Printer) -> str | None:
-        if len(self.regions[0]) > 1:
-            return None
-
         def decorated(texts: list[str], attributes: tuple[DictAttr, ...] | None) -> str:
             extras = [f" {given}" if given.items else "" for given in attributes or ()] or [""] * len(texts)
             return ", ".join(text + extra for text, extra in zip(texts, extras))

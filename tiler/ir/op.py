@@ -363,6 +363,13 @@ class Op:
             block.owner = self
         self.regions.append(blocks)
 
+    def add_blocks(self, blocks: Sequence[Block]) -> Self:
+        """Let these follow the entry block of the last region."""
+        for block in blocks:
+            block.owner = self
+        self.regions[-1].extend(blocks)
+        return self
+
     def clone(self, mapping: dict[Value, Value], keep_ids: bool = False) -> Self:
         """A detached deep copy. `mapping` replaces operands, and gains every value that the copy defines."""
         copy = object.__new__(type(self))

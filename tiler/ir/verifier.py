@@ -23,7 +23,7 @@ def verify(root: Op) -> None:
 
 def verify_ops(ops: Iterable[Op]) -> None:
     """Check these ops, given outermost first. Declarations come first, so that `Op.verify` can rely on them."""
-    ops = [op for op in ops if not isinstance(op, UnknownOp)]
+    ops = [op for op in ops if type(op) is not UnknownOp]
     for op in ops:
         _check_declaration(op)
     # An op's own rules may assume those of its operands' producers and of its contents.
@@ -118,7 +118,7 @@ def _check_regions(op: Op) -> None:
     op.require(len(op.regions) == len(fields), f"has {count(len(fields), 'region')}")
     for field, blocks in zip(fields, op.regions):
         op.require(blocks or field.optional, f"needs a block in its {field.name} region")
-        if len(blocks) > 1:  # only branches, which are unknown ops, lead to a second block
+        if len(blocks) > 1:  # only jumps, which count as unknown ops, lead to a second block
             op.require(isinstance(blocks[0].last, UnknownOp), f"needs a single block in its {field.name} region")
         elif blocks and field.terminator:
             last = blocks[0].last

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tiler.analysis.buffers import is_buffer
+from tiler.dialects.cf import Jump
 from tiler.dialects.func import Func
 from tiler.dialects.memref.memory import as_allocation, check_alive
 from tiler.dialects.scf.sequential import CarryingLoop
@@ -107,14 +108,17 @@ class Interpreter:
 
     def run_block(self, block: Block, arguments: Sequence[Any] = ()) -> list[Any]:
         contents = self._contents
-        contents.update(zip(block.args, arguments))
-        op = block.first
-        while op is not None and (op.next is not None or isinstance(op, UnknownOp)):
-            self.execute(op)
-            op = op.next
-        if self._progress.is_due():
-            self._show_progress()
-        return [contents[value] for value in block.yielded]
+        while True:
+            contents.update(zip(block.args, arguments))
+            op = block.first
+            while op is not None and (op.next is not None or type(op) is UnknownOp):
+                self.execute(op)
+                op = op.next
+            if self._progress.is_due():
+                self._show_progress()
+            if not isinstance(op, Jump):
+                return [contents[value] for value in block.yielded]
+            block, arguments = op.follow(self)
 
     def call(self, body: Block, arguments: Sequence[Any]) -> list[Any]:
         if self._calls > 2 * MAX_NESTING:

@@ -114,7 +114,7 @@ class Parser(AttributeParser):
         operands = self.operand_list("(")
         successors = self.bracketed("[", lambda: self.take("LABEL", "a ^block")) if self.peek == "[" else []
         properties = self.properties()
-        regions = self.bracketed("(", self._blocks) if self.peek == "(" else []
+        regions = self.bracketed("(", self.blocks) if self.peek == "(" else []
         attrs = self.attr_dict()
         results = self.signature(operands)
         op = cls.from_parts(operands, results, attrs | properties, regions)
@@ -273,16 +273,13 @@ class Parser(AttributeParser):
 
     def region(self, arguments: Sequence[Argument] = ()) -> Block:
         """`{ ... }` as one block. Without `arguments`, the block may declare its own after a label."""
-        location, blocks = self.location, self._blocks(arguments)
+        location, blocks = self.location, self.blocks(arguments)
         if len(blocks) > 1:
-            raise UnsupportedError(
-                "tiler reads a region of several blocks only in generic form.\n"
-                "  Print the IR with --mlir-print-op-generic.",
-                location,
-            )
+            self.fail("this region may have only one block", location)
         return blocks[0] if blocks else Block()
 
-    def _blocks(self, arguments: Sequence[Argument] = ()) -> list[Block]:
+    def blocks(self, arguments: Sequence[Argument] = ()) -> list[Block]:
+        """`{ ... }` as any number of blocks."""
         outer = self.values, self.default_dialect, self.block
         if self.op_class.isolated:
             self.values = {}

@@ -111,14 +111,16 @@ class Printer:
 
     def region(self, block: Block, label: bool = False, terminator: bool = True) -> str:
         """`{ ... }`. With `label` the block declares its own arguments; without `terminator` that is left out."""
-        return self._blocks(block.parent, [block], label, terminator)
+        blocks = next(blocks for blocks in block.parent.regions if block in blocks)
+        return self._blocks(block.parent, blocks, label, terminator)
 
     def _blocks(self, owner: Op, blocks: Sequence[Block], label: bool, terminator: bool = True) -> str:
         mark, dialect = len(self.names.visible), self.default_dialect
         self.default_dialect = owner.default_dialect or (dialect if dialect == "builtin" else "")
         parts = ["{"]
         for block in blocks:
-            if label and (block.args or len(blocks) > 1 or (block.first is None and isinstance(owner, UnknownOp))):
+            needs_label = block.args or len(blocks) > 1 or (block.first is None and isinstance(owner, UnknownOp))
+            if needs_label and (label or block is not blocks[0]):
                 arguments = f"({self.arguments(block.args)})" if block.args else ""
                 name = block.label or ("^bb0" if len(blocks) == 1 else "^tiler.entry")
                 parts.append(f"{self._newline(owner)}{name}{arguments}:")

@@ -111,12 +111,11 @@ class ExecuteRegion(Branching, name="scf.execute_region"):
 
     @classmethod
     def parse(cls, parser: Parser) -> Op:
-        types, no_inline, body = parser.arrow_types(), parser.accept("no_inline"), parser.region()
-        return cls(parser.attr_dict(), outputs=types, no_inline=no_inline, body=body)
+        types, no_inline = parser.arrow_types(), parser.accept("no_inline")
+        body, *others = parser.blocks() or [Block()]
+        return cls(parser.attr_dict(), outputs=types, no_inline=no_inline, body=body).add_blocks(others)
 
     def print(self, printer: Printer) -> str | None:
-        if len(self.blocks) > 1:
-            return None
         types = f" -> {spell_results(self.result_types)}" if self.results else ""
         body = printer.region(self.body)
         return f"{types}{' no_inline' * self.no_inline} {body}{printer.attr_dict(self, ['no_inline'])}"
