@@ -76,6 +76,7 @@ REPLAYED = {
     "an offset": lambda: reading("i * 2 + 3").tile_to_for("linalg.generic", [3]),
     "an aligned floordiv": lambda: reading("i floordiv 2").tile_to_for("linalg.generic", [4]),
     "an aligned mod": lambda: reading("i mod 2").tile_to_for("linalg.generic", [4]),
+    "a mod in tiles of one": lambda: reading("i mod 3").tile_to_for("linalg.generic", [1]),
     "an index in a tile": lambda: indexed().tile_to_for("linalg.generic", [2, 3]),
     "an index along a loop that is not packed": lambda: indexed().pack("linalg.generic", [3, 0]),
     "a last thread with less work": lambda: matmul().tile_to_forall("linalg.matmul", num_threads=[4, 0]),

@@ -93,10 +93,13 @@ def window_of(whole: Value, indexing: AffineMap, tile: Box, cut: set[int]) -> Wi
 
 def is_cut_by_its_ends(subscript: Expr, tile: Box) -> bool:
     """Whether a tile reaches along an axis just from what its first iteration indexes to what its last one does."""
-    if subscript.is_linear:
-        return all(factor > 0 for factor in subscript.terms.values())
+    if any(factor < 0 for factor in subscript.terms.values()):
+        return False
+    loops = [leaf.position for leaf in subscript.leaves() if isinstance(leaf, Dim)]
+    if subscript.is_linear or all(bounds.at_most(tile.sizes[loop], 1) for loop in loops):
+        return True
     span = _span(subscript, tile.sizes)
-    if span is None or _shift(subscript, tile.offsets) is None or min(subscript.terms.values()) < 0:
+    if span is None or _shift(subscript, tile.offsets) is None:
         return False
     return bounds.equal(span[1], subscript.substitute({Dim(loop): size - 1 for loop, size in enumerate(tile.sizes)}))
 

@@ -58,7 +58,10 @@ def lower_pack(run: Run, target: Target, *, as_insert_slice: bool = True) -> Res
     >>> len(s.lower_pack("linalg.pack").transposed)
     2
     """
-    made = [decompose.lower_pack(run.rewriter, op, as_insert_slice) for op in run.ops(target, relayout.Pack)]
+    ops = run.ops(target, relayout.Pack)
+    if any(not isinstance(block, int) for op in ops for block in op.inner_tiles):
+        run.cannot_export("MLIR lowers only a pack whose blocks have static sizes")
+    made = [decompose.lower_pack(run.rewriter, op, as_insert_slice) for op in ops]
     return _columns(("padded", "expanded", "transposed"), made)
 
 
