@@ -40,5 +40,9 @@ def test_no_layer_imports_from_below():
 
 def test_importing_tiler_loads_nothing_heavy():
     heavy = ["IPython", "ipywidgets", "graphviz", "pygraphviz", "llvmlite", "lark", "pandas", "matplotlib", "nbclient"]
-    code = f"import sys, tiler; tiler.Schedule, tiler.run, tiler.Cache, tiler.kernels; print([name for name in {heavy} if name in sys.modules])"
-    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True).stdout == "[]\n"
+    code = (
+        "import sys, tiler; tiler.Schedule, tiler.run, tiler.Cache, tiler.kernels; "
+        f"print([name for name in {heavy} if name in sys.modules])"
+    )
+    done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True, timeout=120)
+    assert done.stdout == "[]\n"

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from tiler.errors import RunError
 from tiler.ir import INDEX, Attribute, Box, Expr, Index, IntegerAttr, Machine, Op, ShapedType, Type, Value, bounds
@@ -114,15 +115,10 @@ class Slice(Op):
             shape.append(size)
         part = whole[(*selection, ...)]
         if part.shape != tuple(shape):  # a stride of 0
-            part = strided_view(part, shape, [s * (n > 1) for s, n in zip(part.strides, part.shape)])
+            part = as_strided(part, shape, [s * (n > 1) for s, n in zip(part.strides, part.shape)])
         if self.part.rank == part.ndim:
             return part
         return part.squeeze(tuple(set(range(part.ndim)) - set(self.kept_axes)))
-
-
-def strided_view(array: np.ndarray, shape: Sequence[int], strides: Sequence[int]) -> np.ndarray:
-    """`as_strided`, which by itself loses a dtype that is not NumPy's own. The strides are in bytes."""
-    return np.lib.stride_tricks.as_strided(array.view(f"V{array.itemsize}"), shape, strides).view(array.dtype)
 
 
 def _fits(offset: int, size: int, stride: int, limit: int) -> bool:

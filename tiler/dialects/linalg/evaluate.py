@@ -12,8 +12,8 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
-from tiler.dialects.slices import strided_view
 from tiler.dialects.subscripts import as_content, as_element
 from tiler.errors import RunError
 from tiler.ir import INDEX, AffineMap, Dim, Expr, Machine, MemRefType, TensorType
@@ -153,7 +153,7 @@ class _Nest:
         first = array[(*origin, ...)]
         strides = [sum(e.terms.get(Dim(n), 0) * s for e, s in zip(indexing.results, array.strides)) for n in loops]
         shape = [self.sizes[n] if n in indexing.used_dims or n in self.in_order else 1 for n in loops]
-        return strided_view(first, shape, strides)
+        return as_strided(first, shape, strides)
 
 
 def _run_body(op: Structured, machine: Machine, nest: _Nest, point: tuple[int, ...], uses_index: bool) -> list[Any]:

@@ -8,12 +8,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from tiler.dialects import reshapes
 from tiler.dialects.arrays import Retype, Sized
 from tiler.dialects.memref import layouts
 from tiler.dialects.memref.memory import base_of, memref_type, require_alignment
-from tiler.dialects.slices import Slice, static_shape, strided_view
+from tiler.dialects.slices import Slice, static_shape
 from tiler.errors import RunError
 from tiler.ir import (
     ANY_MEMREF,
@@ -314,4 +315,4 @@ class ReinterpretCast(Viewing, name="memref.reinterpret_cast"):
         if first < 0 or last >= memory.size:
             raise RunError(f"elements {first} to {last} are out of bounds for the {memory.size} behind {self.source}")
         steps = [stride * memory.itemsize if size > 1 else 0 for size, stride in zip(sizes, strides)]
-        return strided_view(memory[offset:], sizes, steps)
+        return as_strided(memory[offset:], sizes, steps)
