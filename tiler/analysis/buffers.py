@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from tiler.dialects.func import Call, Func
-from tiler.ir import Loop, MemRefType, UnrankedType, Value
+from tiler.ir import ANY_MEMREF, Loop, Value
 
 
 def is_buffer(value: Value) -> bool:
     type_ = value.type
-    return isinstance(type_, MemRefType) or (isinstance(type_, UnrankedType) and type_.keyword == "memref")
+    return isinstance(type_, ANY_MEMREF)
 
 
 def viewed(value: Value) -> Value | None:

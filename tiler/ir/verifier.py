@@ -108,7 +108,8 @@ def _describe(constraint: Any) -> str:
     if isinstance(constraint, Type):
         return f"of type {constraint}"
     classes = constraint if isinstance(constraint, tuple) else (constraint,)
-    return "of " + " or ".join(cls.__name__.removesuffix("Type").lower() for cls in classes) + " type"
+    names = dict.fromkeys(cls.__name__.removeprefix("Unranked").removesuffix("Type").lower() for cls in classes)
+    return f"of {' or '.join(names)} type"
 
 
 def _check_regions(op: Op) -> None:
