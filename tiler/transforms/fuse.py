@@ -89,7 +89,8 @@ def tile_and_fuse(
         producer = _last(pending)  # so that all its uses in the nest exist by now
         pending.remove(producer)
         # MLIR copies a producer into the loop before it finds out whether it can tile it.
-        context.replay.leaves_dead.update(each.name for each in producer.walk())
+        copies = context.replay.leaves_copies if producer.all_effects() else context.replay.leaves_dead
+        copies.update(each.name for each in producer.walk())
         if isinstance(producer, Tileable) and not producer.all_effects():
             if isinstance(producer, Pack) and any(cut.is_single and cut.extent in _blocks(producer) for cut in cuts):
                 context.cannot_export("MLIR fuses linalg.pack only if the loops inside its blocks have the tile size 0")
