@@ -34,9 +34,8 @@ class Jump(UnknownOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Op:
-        groups, labels = [], []
-        for _ in range(cls.conditions):
-            groups.append([parser.operand()])
+        groups = [[parser.operand()] for _ in range(cls.conditions)]
+        labels: list[str] = []
         while len(labels) <= cls.conditions:
             if groups:
                 parser.expect(",")
