@@ -54,6 +54,10 @@ HANDLES = {
     "attribute_value": match("attributes {stage = 2}"),
     "attribute_type": match("attributes {stage = 2 : i32}"),
     "attributes_and_name": match('ops{["linalg.matmul"]} attributes {hot}'),
+    "implied_segments": match("attributes {operandSegmentSizes = array<i32: 2, 1>}"),
+    "implied_maps": match("""attributes {indexing_maps = [
+        affine_map<(a, b, c) -> (a, c)>, affine_map<(a, b, c) -> (c, b)>, affine_map<(a, b, c) -> (a, b)>]}"""),
+    "replicate": PAIR + "%h = transform.replicate num(%m) %a : OP, OP",
     "linalg": match("interface{LinalgOp}"),
     "tileable": match("interface{TilingInterface}"),
     "loops": match("interface{LoopLikeInterface}"),
@@ -289,3 +293,20 @@ def test_print_and_remarks(capsys):
     assert out.startswith("[[[ IR printer: first ]]]\n%first = linalg.matmul")
     assert err.splitlines()[:2] == ["<string>:10:15: remark: look", "<string>:8:14: remark: matmuls: 2 : i64"]
     assert err.splitlines()[2].endswith("remark: 2 : i64")
+
+
+def test_the_passes_that_clean_up():
+    text = program(
+        MATMULS
+        + """%t, %loop = transform.structured.tile_using_for %m tile_sizes [6] : (OP) -> (OP, OP)
+        %f = transform.structured.match ops{["func.func"]} in %root : (OP) -> OP
+        %g = transform.apply_registered_pass "canonicalize" to %f : (OP) -> OP
+        %h = transform.apply_registered_pass "cse" to %g : (OP) -> OP
+        transform.verify %h : OP"""
+    )
+    assert_round_trips(text)
+    schedule = applied(text)
+    for result in (schedule.to_mlir(), mlir_transform(text), mlir_transform(schedule.to_script(payload=True))):
+        assert result.count("scf.for") == 1
+    with pytest.raises(tiler.UnsupportedError, match="only canonicalize and cse"):
+        applied(text.replace('"cse"', '"inline"'))

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any
 from tiler.dialects.builtin import symbol_name
 from tiler.dialects.text import parse_named
 from tiler.dialects.transform import cleanup, remarks, structure
-from tiler.dialects.transform.matching import Cast, SplitHandle
+from tiler.dialects.transform.matching import Cast, Replicate, SplitHandle
 from tiler.errors import TilerWarning, TransformError, UnsupportedError, count, located
 from tiler.ir import Block, IntegerAttr, Module, Op, Type, UnknownOp, Value, root_of
 from tiler.ir.fields import AttributeField, OperandField, RegionField, ResultField
 from tiler.limits import MAX_NESTING, MAX_SCRIPT_HISTORY_OPS, MAX_SCRIPT_OPS, MAX_SCRIPT_STEPS, MAX_STEP_OPS
-from tiler.schedule.declare import BY_OP, Declaration, parameter_of
+from tiler.schedule.declare import BY_OP, DECLARATIONS, Declaration, parameter_of
 from tiler.schedule.records import Call, Handle, label_of
 from tiler.schedule.run import Run
 from tiler.syntax import print_op
@@ -25,6 +25,7 @@ from tiler.syntax import print_op
 if TYPE_CHECKING:
     from tiler.schedule.schedule import Schedule
 
+_PASSES = {"canonicalize": "canonicalize", "cse": "apply_cse"}  # the step that stands for each
 _Scope = dict[Value, Handle | Op]  # a handle, or the op that consumed it
 
 
@@ -168,6 +169,12 @@ class _Interpreter:
                 return self.split(op, handles[0])
             case Cast():
                 return handles
+            case Replicate():
+                return [self.gather(result, [each] * len(handles[0])) for result, each in zip(op.results, handles[1:])]
+            case cleanup.ApplyRegisteredPass():
+                return self.apply_pass(op, handles[0])
+            case remarks.Verify():  # every step has verified its result already
+                return []
             case remarks.Print() | remarks.EmitRemarkAt() | remarks.EmitParamAsRemark():
                 _report(op, *(self.contents(op, handle) for handle in handles or [self.root()]))
                 return []
@@ -206,6 +213,13 @@ class _Interpreter:
         for position, item in enumerate(handle):
             groups[position if position < wanted else op.overflow_result or 0].append(item)
         return [group[0] if len(group) == 1 else self.gather(part, group) for part, group in zip(op.parts, groups)]
+
+    def apply_pass(self, op: cleanup.ApplyRegisteredPass, target: Handle) -> list[Handle]:
+        if op.pass_name not in _PASSES or op.options.items:
+            raise UnsupportedError(f"of MLIR's passes, tiler has only {' and '.join(_PASSES)}, without options")
+        self.schedule, _ = DECLARATIONS[_PASSES[op.pass_name]].invoke(self.schedule, {"target": target}, op)
+        self.history_ops_left -= len(self.schedule._ops_by_id)
+        return [target]
 
     def invoke(self, op: Op, given: dict[Value, Handle]) -> list[Handle]:
         declaration = BY_OP.get(type(op))

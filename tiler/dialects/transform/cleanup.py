@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tiler.dialects.transform.base import TransformOp
-from tiler.ir import REGISTRY, Block, kinds
-from tiler.ir.fields import attribute, flag, operand, region
+from tiler.ir import REGISTRY, Block, DictAttr, kinds
+from tiler.ir.fields import attribute, flag, operand, region, result
 
 PREFIX = "transform.apply_patterns."
 
@@ -58,6 +58,15 @@ class ApplyDce(CleanUp, name="transform.apply_dce"):
 
 class ApplyLicm(CleanUp, name="transform.apply_licm"):
     pass
+
+
+class ApplyRegisteredPass(TransformOp, name="transform.apply_registered_pass"):
+    target = operand()
+    pass_name = attribute(kinds.STRING)
+    options = attribute(kinds.DICTIONARY, DictAttr.of({}))
+    transformed = result()
+    format = "$pass_name {{with options = $options}} to $target attr-dict : signature"
+    consumes = ("target",)
 
 
 class Canonicalization(PatternsOp, name=PREFIX + "canonicalization"):

@@ -147,3 +147,17 @@ class GetType(TransformOp, name="transform.get_type"):
     type_param = result()
     format = "{{elemental $elemental}} $value attr-dict : signature"
     handle_types = {"type_param": ANY_PARAM}
+
+
+class Replicate(TransformOp, name="transform.replicate"):
+    pattern = operand()
+    handles = operands()
+    replicated = results()
+    format = "num($pattern) $handles attr-dict : type($pattern), type($handles)"
+
+    def infer_types(self) -> Iterable[Type]:
+        return [handle.type for handle in self.handles]
+
+    def verify(self) -> None:
+        super().verify()
+        self.require_types("its results", self.results, "its handles", list(self.infer_types()))

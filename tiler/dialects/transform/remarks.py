@@ -47,3 +47,8 @@ class EmitParamAsRemark(TransformOp, name="transform.debug.emit_param_as_remark"
     anchor = optional_operand()
     message = optional_attribute(kinds.STRING)
     format = "$param{{, $message}} {{at $anchor}} attr-dict : type($param){{, type($anchor)}}"
+
+
+class Verify(TransformOp, name="transform.verify"):
+    target = operand()
+    format = "$target attr-dict : type($target)"

@@ -9,7 +9,8 @@ from tiler.dialects.linalg.structured import Structured
 from tiler.dialects.transform.matching import Match, MergeHandles, Select
 from tiler.dialects.transform.structure import payload_ops
 from tiler.errors import TransformError, count, did_you_mean
-from tiler.ir import Attribute, DictAttr, Loop, Op, Tileable
+from tiler.ir import Attribute, DictAttr, Loop, Op, Tileable, kinds
+from tiler.ir.op import SEGMENTS_KEY
 from tiler.limits import MAX_STEP_OPS
 from tiler.schedule.declare import Results, query
 from tiler.schedule.plain import plain
@@ -97,13 +98,23 @@ def _wanted_attributes(given: Any) -> dict[str, Any]:
     return dict.fromkeys(_strings(given, "attributes"), _ANY_VALUE)
 
 
+def _attributes_of(op: Op) -> dict[str, Attribute]:
+    """With those that MLIR holds though no one wrote them."""
+    implied: dict[str, Attribute] = {}
+    if isinstance(op, Structured) and "indexing_maps" in op.attribute_fields:
+        implied["indexing_maps"] = op.attribute_fields["indexing_maps"].kind.encode(op.indexing_maps)
+    if sum(field.arity != "one" for field in op.operand_fields) > 1:
+        implied[SEGMENTS_KEY] = kinds.INT32_ARRAY.encode(tuple(len(field.values(op)) for field in op.operand_fields))
+    return implied | op.all_attributes()
+
+
 def _has_attributes(op: Op, wanted: Mapping[str, Any]) -> bool:
     def fits(key: str, value: Any) -> bool:
         if isinstance(value, Attribute):
             return value == own[key]
         return value is _ANY_VALUE or value in (plain(own[key]), plain(op.properties.get(key, own[key])))
 
-    own = op.all_attributes()
+    own = _attributes_of(op)
     return all(key in own and fits(key, value) for key, value in wanted.items())
 
 
@@ -138,7 +149,7 @@ def _nearest_ops(name: str, present: list[str]) -> str:
 
 def _export_filters(run: Run, found: list[Op], wanted: Mapping[str, Any], scopes: int) -> None:
     """MLIR compares attributes and types exactly, so take them from what matched."""
-    exact = {DictAttr.of({key: op.all_attributes()[key] for key in wanted}) for op in found} if wanted else {None}
+    exact = {DictAttr.of({key: _attributes_of(op)[key] for key in wanted}) for op in found} if wanted else {None}
     filters = run.call.arguments.keys() & {"name", "interface", "attributes"}
     if len(exact) > 1 or scopes > 1 or not filters or "operand_types" in run.call.arguments:
         run.cannot_export("MLIR's match has no such filter")
