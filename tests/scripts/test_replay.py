@@ -63,6 +63,12 @@ def second_fused_generic():
 REPLAYED = {
     "a position among fused ops": second_fused_generic,
     "bufferizing after fusion": lambda: fused_layer().one_shot_bufferize(),
+    "bufferizing a padded tile": lambda: (
+        matmul().tile_to_for("linalg.matmul", [4, 4, 4]).pad("linalg.matmul").one_shot_bufferize()
+    ),
+    "bufferizing a padded op with its function": lambda: (
+        matmul().pad("linalg.matmul", [4, 4, 4]).one_shot_bufferize(bufferize_function_boundaries=True)
+    ),
     "fuse on buffers": lambda: matmul(buffers=True).fuse("linalg.matmul", [4, 4]),
     "fuse on buffers, in parallel": lambda: matmul(buffers=True).fuse("linalg.matmul", [4, 4], use_forall=True),
     "vectorizing peeled tiles": lambda: peeled().vectorize_children_and_apply_patterns(),
@@ -108,6 +114,7 @@ REFUSED = {
         .tile_to_for("linalg.generic", [0, 4])
         .promote("linalg.generic", use_full_tiles_by_default=True)
     ),
+    "insists that .* writes to %C": lambda: matmul().pad("linalg.matmul", [4, 4, 4]).one_shot_bufferize(),
     "has the length 0": lambda: start(kernels.matmul(4, 0, 4)).tile_to_for("linalg.matmul", [2]),
 }
 
