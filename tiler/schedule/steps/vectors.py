@@ -75,7 +75,7 @@ def vectorize(
         lanes = driver.vectorize(run, op, request)
         used.append(lanes if needs_sizes else [])
         if request.exceeds_mlir:
-            run.cannot_export(f"MLIR does not vectorize {op.name}, because {request.exceeds_mlir}")
+            run.cannot_export(f"MLIR cannot vectorize {op.name} correctly, because {request.exceeds_mlir}")
     if not run.in_script:
         export_alike(run, [{"vector_sizes": lanes} for lanes in used])
     return None
