@@ -135,10 +135,10 @@ def test_notebooks_are_never_copied_over_edits(tmp_path, monkeypatch):
     for name in ("a.ipynb", "solutions/b.ipynb", ".ipynb_checkpoints/c.ipynb"):
         (source / name).parent.mkdir(exist_ok=True)
         (source / name).write_text("ours")
-    monkeypatch.setattr(cli, "notebooks_folder", lambda: source)
+    monkeypatch.setattr(cli.lab, "notebooks_folder", lambda: source)
     folder.mkdir()
     (folder / "a.ipynb").write_text("edited")
-    cli.copy_notebooks(folder)
+    cli.lab.copy_notebooks(folder)
     copied = {path.relative_to(folder).as_posix(): path.read_text() for path in folder.rglob("*.ipynb")}
     assert copied == {"a.ipynb": "edited", "solutions/b.ipynb": "ours"}
 
@@ -153,10 +153,10 @@ def test_lab_serves_the_tour_on_localhost_behind_a_token(tmp_path):
         try:
             addresses = (re.search(r"(http://localhost:\d+)/\S*token=(\w+)", each) for each in server.stderr)
             found = next(filter(None, addresses))
-            assert f"/lab/tree/{cli.TOUR}" in found[0]
+            assert f"/lab/tree/{cli.lab.TOUR}" in found[0]
             for _ in range(300):  # the address is printed before the server listens
                 with contextlib.suppress(urllib.error.URLError):
-                    tour = json.load(fetch(f"{found[1]}/api/contents/{cli.TOUR}?token={found[2]}"))
+                    tour = json.load(fetch(f"{found[1]}/api/contents/{cli.lab.TOUR}?token={found[2]}"))
                     break
                 time.sleep(0.1)
             assert tour["type"] == "notebook"
@@ -164,3 +164,18 @@ def test_lab_serves_the_tour_on_localhost_behind_a_token(tmp_path):
                 fetch(f"{found[1]}/api/contents")
         finally:
             server.terminate()
+
+
+def test_standard_input_serves_one_file(command):
+    status, _, error = command("opt - --script -", START.to_mlir())
+    assert (status, "only once" in error) == (1, True)
+    Path("two.mlir").write_text(f"{START.to_mlir()}// -----\n{START.to_mlir()}")
+    status, output, _ = command("opt two.mlir --split-input-file --script -", TILED.to_script())
+    assert (status, output) == (0, f"{TILED.to_mlir()}// -----\n{TILED.to_mlir()}")
+
+
+@pytest.mark.parametrize("options", ["--iteration 1", "--view tiles --details"])
+def test_draw_refuses_an_option_of_another_view(command, options):
+    status, output, error = command(f"draw a.mlir {options}")
+    assert (status, output) == (1, "")
+    assert options.split()[-1 if "details" in options else 0] in error

@@ -1,0 +1,54 @@
+"""The `tiler` command. Each command is a function of its options, with one beside it that declares them."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tiler.cli import draw, lab, opt, run, teaching
+from tiler.cli.shared import Options, report
+from tiler.errors import TilerError, TilerWarning
+
+COMMANDS: list[tuple[Callable[[Options], int | None], Callable[[argparse.ArgumentParser], None]]] = [
+    (lab.lab, lab.lab_options),
+    (opt.opt, opt.opt_options),
+    (run.run, run.run_options),
+    (draw.draw, draw.draw_options),
+    (teaching.grade, teaching.grade_options),
+    (teaching.html, teaching.html_options),
+]
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser("tiler", description="Learn, explore and export loop-tiling schedules.")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for command, declare_options in COMMANDS:
+        subparser = commands.add_parser(command.__name__, help=command.__doc__, description=command.__doc__)
+        subparser.set_defaults(command=command)
+        declare_options(subparser)
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    chosen = commands.choices.get(words[0]) if words else None
+    # Only a parser without commands of its own lets options stand between its positional arguments.
+    options = chosen.parse_intermixed_args(words[1:]) if chosen else parser.parse_args(words)
+    try:
+        with warnings.catch_warnings(action="always", category=TilerWarning):
+            warnings.showwarning = _warn
+            return options.command(options) or 0
+    except TilerError as error:
+        report(error, options)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # the reader has had enough, as `head` does; Python would complain again as it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+
+
+def _warn(message: Warning | str, *_: Any, **__: Any) -> None:
+    """`file:line:column: warning: text`, as compilers write it."""
+    print(re.sub(r"^(.*?:\d+:\d+: )?", r"\1warning: ", str(message), count=1), file=sys.stderr)

@@ -1,0 +1,44 @@
+"""`tiler draw`."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from tiler.cli.shared import Options, example_options, input_options, scheduled, with_arguments, write
+from tiler.errors import TilerError
+
+
+def draw_options(parser: argparse.ArgumentParser) -> None:
+    input_options(parser)
+    example_options(parser)
+    parser.add_argument(
+        "--view", choices=("loop-nest", "tiles", "diff"), default="loop-nest", help="default: loop-nest"
+    )
+    parser.add_argument("-o", "--output", metavar="FILE", default="-", help="default: standard output")
+    parser.add_argument("--format", choices=("svg", "png", "dot"), help="default: the output's suffix, or svg")
+    parser.add_argument("--details", action="store_true", help="loop-nest and diff: show index arithmetic too")
+    parser.add_argument("--iteration", type=int, metavar="N", help="tiles: mark the tiles of this iteration")
+
+
+def draw(options: Options) -> None:
+    """Draw the loop nest, the tiles, or what the steps changed."""
+    from tiler.views.diff import draw_diff
+    from tiler.views.loop_nest import draw_loop_nest
+    from tiler.views.rendering import render
+    from tiler.views.tiles import draw_tiles
+
+    if options.iteration is not None and options.view != "tiles":
+        raise TilerError("--iteration marks tiles.\n  Add --view tiles.")
+    if options.details and options.view == "tiles":
+        raise TilerError("--details is for the loop nest and the diff.\n  Leave it out.")
+    schedule = with_arguments(scheduled(options), options)
+    if options.view == "tiles":
+        graph = draw_tiles(schedule, options.iteration, function=options.function)
+    elif options.view == "loop-nest":
+        graph = draw_loop_nest(schedule, function=options.function, details=options.details)
+    elif options.steps:
+        graph = draw_diff(schedule._lineage()[0], schedule, details=options.details)
+    else:
+        raise TilerError("a diff shows what steps changed.\n  Add --transform-interpreter, --script or --canonicalize.")
+    write(options.output, render(graph, options.format or Path(options.output).suffix[1:].lower() or "svg"))

@@ -1,0 +1,117 @@
+"""What several commands share: a file, the steps to apply to it, example arguments, and output."""
+
+from __future__ import annotations
+
+import argparse
+import functools
+import io
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tiler.dialects.text import parse_named, read_text
+from tiler.errors import RunError, TilerError
+from tiler.limits import MAX_TEXT_CHARACTERS
+from tiler.runtime.arguments import find_function
+from tiler.schedule import Schedule
+from tiler.schedule.exports.files import write_whole
+
+Options = argparse.Namespace
+
+
+def input_options(parser: argparse.ArgumentParser) -> None:
+    def add_step(name: str, apply: Callable[[Schedule], Schedule], text: str) -> None:
+        group.add_argument(f"--{name}", f"-{name}", dest="steps", action="append_const", const=apply, help=text)
+
+    def script(path: str) -> Callable[[Schedule], Schedule]:
+        parsed = functools.cache(lambda: parse_named(read(path), _name_of(path)))  # for every part of a split file
+        return lambda schedule: schedule.apply_script(parsed())
+
+    parser.add_argument("file", metavar="FILE", nargs="?", default="-", help="MLIR text; - is standard input")
+    parser.set_defaults(steps=[])
+    group = parser.add_argument_group("steps, applied in the order given")
+    add_step("transform-interpreter", lambda schedule: schedule.apply_script(), "apply the file's own script")
+    group.add_argument("--script", dest="steps", action="append", type=script, metavar="FILE", help="apply this script")
+    add_step("canonicalize", _on_functions("canonicalize"), "fold and simplify")
+    add_step("cse", _on_functions("apply_cse"), "merge common subexpressions")
+
+
+def _on_functions(step: str) -> Callable[[Schedule], Schedule]:
+    def apply(schedule: Schedule) -> Schedule:
+        has_function = any(op.name == "func.func" for op in schedule._ops_by_id.values())
+        return getattr(schedule, step)("func.func") if has_function else schedule
+
+    return apply
+
+
+def _name_of(path: str) -> str:
+    return "<stdin>" if path == "-" else path
+
+
+def read(path: str) -> str:
+    if path != "-":
+        return read_text(path)
+    if sys.stdin.closed:
+        raise TilerError("standard input can be read only once.\n  Give the program or the script as a file.")
+    with io.TextIOWrapper(sys.stdin.buffer, "utf-8", "replace") as stream:
+        return stream.read(MAX_TEXT_CHARACTERS + 1)
+
+
+def scheduled(options: Options, text: str | None = None) -> Schedule:
+    schedule = Schedule(parse_named(read(options.file) if text is None else text, _name_of(options.file)))
+    for step in options.steps:
+        schedule = step(schedule)
+    return schedule
+
+
+def write(path: str, data: bytes) -> None:
+    if path != "-":
+        write_whole(Path(path), data)
+        return
+    sys.stdout.flush()  # what a script printed comes first
+    sys.stdout.buffer.write(data)
+    sys.stdout.buffer.flush()
+
+
+def example_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "arguments",
+        metavar="ARGUMENT",
+        nargs="*",
+        help="for each parameter a .npy file, a number, or the shape of a random array, as 37x23; default: random",
+    )
+    parser.add_argument("--function", metavar="NAME", help="needed if there are several")
+
+
+def with_arguments(schedule: Schedule, options: Options) -> Schedule:
+    if not options.arguments:
+        return schedule
+    types = find_function(schedule.module, options.function).function_type.inputs
+    is_array = [type_.element_type != type_ for type_ in types] + [True] * len(options.arguments)
+    return schedule.with_inputs(*map(_argument, options.arguments, is_array), function=options.function)
+
+
+def _argument(text: str, is_array: bool) -> Any:
+    try:
+        if is_array and re.fullmatch(r"\d+([x×]\d+)*", text):
+            return tuple(map(int, re.split("[x×]", text)))
+        if is_array or text.endswith(".npy"):
+            with open(text, "rb") as file:
+                return np.lib.format.read_array(file, allow_pickle=False)
+        if text in ("true", "false"):
+            return text == "true"
+        return int(text) if text.lstrip("+-").isdecimal() else float(text)
+    except (OSError, ValueError, EOFError, MemoryError) as error:
+        raise RunError(
+            f"cannot read the argument {text}: {getattr(error, 'strerror', error)}.\n"
+            "  Give a .npy file from numpy.save, a shape such as 37x23 for an array, or a number for a scalar."
+        ) from None
+
+
+def report(error: TilerError, options: Options) -> None:
+    place = _name_of(options.file) if hasattr(options, "file") else "tiler"
+    print(error if error.location else f"{place}: {error}", file=sys.stderr)
