@@ -12,7 +12,8 @@ from tiler.cli import main
 ROOT = Path(__file__).parents[2]
 SET = """import tiler
 ex = tiler.Exercise("{name}", "Tile it.", tiler.kernels.matmul(8, 8, 8),
-                    cost=lambda s: 5 - s.to_mlir().count("scf.for "), at_most={goal}, unit="points", hint="Tile more.")"""
+                    cost=lambda s: 5 - s.to_mlir().count("scf.for "), at_most={goal},
+                    unit="points", hint="Tile more.")"""
 SOLVE = 'ex.check(ex.start.tile_to_for("linalg.matmul", [2, 2]))'
 
 
@@ -102,3 +103,9 @@ def test_pages_hold_their_pictures_and_link_to_each_other(tmp_path, kernels_see_
     page = (tmp_path / "site/one.html").read_text(encoding="utf-8")
     assert "data:image/svg+xml;base64," in page and 'href="two.html"' in page and "widget-view+json" not in page
     assert '<a href="one.html">A &amp; B</a>' in (tmp_path / "site/index.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("goal", [{"requires": [len]}, {"cost": 3, "at_most": 3}, {"cost": len, "at_most": "3"}])
+def test_a_slip_in_the_goal_shows_when_the_exercise_is_set(goal):
+    with pytest.raises(tiler.TilerError, match="must be a"):
+        tiler.Exercise("slip", "", tiler.kernels.matmul(2, 2, 2), **goal)

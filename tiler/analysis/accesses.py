@@ -45,7 +45,7 @@ def memory_accesses(ops: Sequence[Op]) -> list[Access]:
     found: list[Access] = []
     for op in ops:
         if isinstance(op, Structured):
-            own = {Dim(loop): Variable() for loop in range(len(op.iterator_types))}
+            own = {dim: Variable() for dim in loop_dims(op)}
             found += (_renamed(each, own) for each in accesses_of_structured(op) if _is_memory(each))
         else:
             found += _own_accesses(op)
@@ -53,9 +53,14 @@ def memory_accesses(ops: Sequence[Op]) -> list[Access]:
     return found
 
 
+def loop_dims(op: Structured) -> list[Dim]:
+    """The variables of the op's own loops."""
+    return [Dim(loop) for loop in range(len(op.iterator_types))]
+
+
 def accesses_of_structured(op: Structured) -> list[Access]:
     """What one iteration touches, with `Dim(n)` for loop n. The root of a tensor output is its result."""
-    point = [Dim(loop) for loop in range(len(op.iterator_types))]
+    point = loop_dims(op)
     domain = tuple(each for dim, size in zip(point, op.loop_sizes()) for each in within(dim, size))
     found: list[Access] = []
     for number, (value, indexing) in enumerate(zip(op.operands, op.indexing_maps)):
@@ -103,9 +108,12 @@ def _located(access: Access, array: Value) -> Access:
         subscripts, extents = (Expr.of(0),) * array.rank, list(bounds.sizes_of(array))
     else:
         extents = [Expr.of(1)] * array.rank
-        if vectors and not isinstance(array.type.element_type, VectorType):
+        if vectors:
+            # If the elements are vectors themselves, they make up the innermost axes of what is moved.
+            element = array.type.element_type
+            rank = vectors[0].rank - (element.rank if isinstance(element, VectorType) else 0)
             permutation = getattr(op, "permutation_map", None)
-            axes = permutation.positions if permutation else range(array.rank - vectors[0].rank, array.rank)
+            axes = permutation.positions if permutation else range(array.rank - rank, array.rank)
             for axis, size in zip(axes, vectors[0].static_shape):
                 if axis is not None:
                     extents[axis] = Expr.of(size)
@@ -130,8 +138,8 @@ def _element_accumulation(op: Op) -> Accumulation | None:
     if not op.name.endswith((".load", ".store", ".extract", ".insert")) or op.owner is None:
         return None
     is_load = op.name.endswith(("load", "extract"))
-    neighbours = op.operands[0 if is_load else 1].users if len(op.operands) > (not is_load) else {}
-    for other in neighbours:
+    array = 0 if is_load else 1
+    for other in op.operands[array].users if array < len(op.operands) else ():
         load, store = (op, other) if is_load else (other, op)
         paired = load.name.endswith(("load", "extract")) and store.name.endswith(("store", "insert"))
         same_place = paired and load.operands == store.operands[1:] and load.properties == store.properties
@@ -214,7 +222,7 @@ class _Carried:
                 found += self._in_loop(next(argument for argument, start in op.carried if start is version))
             elif isinstance(op, Structured) and updates and times == 1:
                 assert following is not None
-                own = {Dim(loop): Variable() for loop in range(len(op.iterator_types))}
+                own = {dim: Variable() for dim in loop_dims(op)}
                 writes = (each for each in accesses_of_structured(op) if each.root is following)
                 found += (_renamed(replace(each, root=self.root), own) for each in writes)
             else:
@@ -261,7 +269,8 @@ def _update_of(old: Value, new: Value) -> Accumulation | None:
         if op is None or earlier is None:
             return None
         readers = [user for user in earlier.users if user is not op and not isinstance(user, Dimension)]
-        if earlier.users[op] > 1 or len(readers) > isinstance(op, Insertion):
+        allowed = 1 if isinstance(op, Insertion) else 0  # the op that takes the slice out
+        if earlier.users[op] > 1 or len(readers) > allowed:
             return None
         if isinstance(op, Structured):
             kinds |= {each.accumulation for each in accesses_of_structured(op) if each.root is new}

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tiler.analysis.invariance import value_behind
 from tiler.analysis.solver import Undecided, Variable, equal, less, solve, within
-from tiler.ir import Box, Compound, Expr, Loop, Range, SizeOf, Value, bounds, minimum
+from tiler.ir import Box, Compound, Expr, Loop, Range, Value, bounds, minimum
 from tiler.ir.expr import Atom
 
 
@@ -123,8 +124,8 @@ class _Visit:
         return bounds.resolve(expr).map_leaves(self._leaf)
 
     def _leaf(self, leaf: Atom) -> Atom:
-        value = leaf.value if isinstance(leaf, SizeOf) else leaf
-        if isinstance(value, Value) and self.loop.defines(value) and value not in self.shared:
+        value = value_behind(leaf)
+        if value is not None and self.loop.defines(value) and value not in self.shared:
             return self.unknowns.setdefault(leaf, Variable())
         return leaf
 

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from tiler.analysis.accesses import Access
 from tiler.analysis.accumulation import Accumulation
 from tiler.analysis.buffers import is_buffer, is_own_memory, may_overlap
+from tiler.analysis.invariance import value_behind
 from tiler.analysis.solver import Solution, Undecided, Variable, equal, less, solve
 from tiler.dialects.parts import plain_name
-from tiler.ir import Dim, Expr, Loop, Op, SizeOf, Value, bounds
+from tiler.ir import Dim, Expr, Loop, Op, SizeOf, bounds
 from tiler.ir.expr import Atom
 
 Point = Sequence[Expr]
@@ -92,6 +93,11 @@ def before(x: Point, y: Point) -> Iterator[list[Expr]]:
             yield [each for outer in zip(x[:depth], y) for each in equal(*outer)] + less(x[depth], y[depth])
 
 
+def any_order(x: Point, y: Point) -> Iterator[list[Expr]]:
+    """The one case that takes in every pair of iterations."""
+    yield []
+
+
 def reversed_by(order: Sequence[int]) -> Cases:
     """The pairs that change places when loop `order[0]` becomes the outermost, and so on."""
 
@@ -156,10 +162,9 @@ class _Pair:
         return bounds.resolve(item).map_leaves(lambda leaf: self._copy(side, leaf))
 
     def _copy(self, side: int, leaf: Atom) -> Atom:
-        value = leaf.value if isinstance(leaf, SizeOf) else leaf
-        private = isinstance(value, Variable | Dim) or (
-            isinstance(value, Value) and any(scope.defines(value) for scope in self.scopes)
-        )
+        value = value_behind(leaf)
+        is_inner = value is not None and any(scope.defines(value) for scope in self.scopes)
+        private = is_inner or isinstance(leaf, Variable | Dim)
         key = (side if private else 0, leaf)
         if key not in self.copies:
             copy = self.copies[key] = Variable() if private else leaf

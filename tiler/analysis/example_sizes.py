@@ -82,7 +82,7 @@ def _extremes(op: Op) -> Iterator[Expr]:
             ends = [atom.args[1] - 1 for atom in expr.atoms() if isinstance(atom, Compound) and atom.kind == "mod"]
             if ends or min(expr.terms.values(), default=0) < 0:
                 dims = [dim for dim in lasts if dim in expr.leaves()][:3]
-                choices = ([0, lasts[dim], *(minimum(lasts[dim], end) for end in ends[:1])] for dim in dims)
+                choices = ([Expr.of(0), lasts[dim], *(minimum(lasts[dim], end) for end in ends[:1])] for dim in dims)
                 for point in itertools.product(*choices):
                     index = expr.substitute({**lasts, **dict(zip(dims, point))})
                     yield from within(index, bounds.size_of(value, axis))

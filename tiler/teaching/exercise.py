@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import html
 import json
+import numbers
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -71,6 +72,7 @@ class Exercise:
             raise TilerError(
                 f"exercise {name} has no goal.\n  Give it both cost= and at_most=, or requires=, or all three."
             )
+        _check_goal(requires, cost, at_most, unit)
         self._name, self._task = str(name), str(task)
         self._start = start if isinstance(start, Schedule) else Schedule(start)
         self._requires, self._cost, self._at_most, self._unit, self._hint = list(requires), cost, at_most, unit, hint
@@ -137,6 +139,19 @@ class Exercise:
         return _panel(f"Exercise {self._name}.", self._task, "#3d7dca")
 
 
+def _check_goal(requires: Any, cost: Any, at_most: Any, unit: Any) -> None:
+    """A slip should show when the teacher sets the exercise, and not when a student answers it."""
+
+    def is_pair(entry: Any) -> bool:
+        return isinstance(entry, list | tuple) and len(entry) == 2 and callable(entry[0]) and isinstance(entry[1], str)
+
+    if not isinstance(requires, list | tuple) or not all(map(is_pair, requires)):
+        raise TilerError('requires must be a list of (test, hint) pairs.\n  Write [(lambda s: ..., "A hint.")].')
+    if cost is not None and not (callable(cost) and isinstance(at_most, numbers.Real) and isinstance(unit, str)):
+        raise TilerError("cost must be a function of a schedule, at_most a number, and unit a text.")
+
+
 def _panel(title: str, text: str, colour: str) -> str:
     style = f"border-left: 4px solid {colour}; padding: 0.4em 0.8em; white-space: pre-wrap"
-    return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}"><b>{html.escape(title)}</b> {html.escape(text)}</div>'
+    content = f"<b>{html.escape(title)}</b> {html.escape(text)}"
+    return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{content}</div>'

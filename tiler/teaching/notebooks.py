@@ -37,8 +37,8 @@ def read_notebook(path: Path) -> nbformat.NotebookNode:
 def execute(
     client: NotebookClient, folder: Path, seconds: float, environment: Mapping[str, str], **options: Any
 ) -> None:
-    """Run in `folder`, with this Python whatever kernel the notebook names, and `seconds` for all its cells together."""
+    """Run in `folder`, with this Python whatever kernel the notebook names, and `seconds` for all its cells."""
     deadline = time.monotonic() + seconds
     client.kernel_name, client.shutdown_kernel = "python3", "immediate"
-    client.timeout_func = lambda cell: max(deadline - time.monotonic(), 0.01)  # type: ignore[assignment,return-value]
+    client.timeout_func = lambda cell: max(deadline - time.monotonic(), 0.01)  # type: ignore[assignment]
     client.execute(cwd=str(folder), env={**os.environ, **environment}, **options)

@@ -10,7 +10,16 @@ from tiler.dialects.scf.sequential import CarryingLoop, For
 from tiler.errors import TransformError
 from tiler.ir import INDEX, Expr, Value, bounds, maximum
 from tiler.transforms.context import Context
-from tiler.transforms.loop_edits import as_index, index_range, set_arguments, set_range, set_yielded, value_as
+from tiler.transforms.loop_edits import (
+    as_index,
+    index_range,
+    limit_operands,
+    set_arguments,
+    set_range,
+    set_yielded,
+    sign_bit,
+    value_as,
+)
 
 
 def coalesce(context: Context, loop: CarryingLoop) -> None:
@@ -34,7 +43,7 @@ def coalesce(context: Context, loop: CarryingLoop) -> None:
 
 def _is_band(loops: Sequence[CarryingLoop]) -> bool:
     for outer, inner in zip(loops, loops[1:]):
-        arguments, limits = outer.loop_body.args[1:], inner.operands[: len(inner.operands) - len(inner.inits)]
+        arguments, limits = outer.loop_body.args[1:], limit_operands(inner)
         passed = list(inner.inits) == arguments and outer.loop_body.yielded == inner.results
         if not passed or any(len(argument.users) > 1 for argument in arguments) or any(map(loops[0].defines, limits)):
             return False
@@ -49,7 +58,7 @@ def _merge(context: Context, loops: Sequence[CarryingLoop]) -> None:
     counts = [Expr.of(index(rewriter, maximum(span.trips, 0), f"{name}_trips")) for name, span in zip(names, spans)]
     total, variables = math.prod(counts, start=Expr.of(1)), [loop.loop_body.args[0] for loop in loops]
     type_ = variables[0].type
-    if total.value is None or total.value >= 1 << getattr(type_, "width", 64) - 1:
+    if total.value is None or total.value >= sign_bit(type_):
         type_ = INDEX
     if (total.value or 0) >= 2**63:
         raise TransformError(f"loops {', '.join(names)} have too many iterations for one index.\n  Coalesce fewer.")

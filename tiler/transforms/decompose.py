@@ -24,7 +24,7 @@ from tiler.ir import Box, Expr, FloatType, Op, Rewriter, Value, bounds, scalar_a
 def lower_pack(rewriter: Rewriter, op: Pack, as_insert_slice: bool) -> tuple[Op, Op | None, Op | None]:
     """Replace `op` by a pad, an expand_shape and a transpose, and return those."""
     rewriter = rewriter.before(op)
-    rank, order = op.source.rank, _plain_order(op)
+    rank, order = op.source.rank, plain_order(op)
     sizes = [*bounds.sizes_of(op.dest)[:rank], *op.blocks_by_axis.values()]
     covered = [math.prod((sizes[axis] for axis in group), start=Expr.of(1)) for group in op.groups]
     high = [
@@ -61,7 +61,7 @@ def lower_unpack(rewriter: Rewriter, op: UnPack, as_extract_slice: bool) -> Sequ
         extracted = rewriter.insert(ExtractSlice(source=op.source, output=type_, **fields))
         rewriter.replace(op, [cast(rewriter, extracted.output, op.output.type)])
         return None, None, None, extracted
-    order = _plain_order(op)
+    order = plain_order(op)
     blank = empty(rewriter, (bounds.size_of(op.source, axis) for axis in order), op.dest.shaped.element, "rows")
     transposed = rewriter.value(Transpose(inputs=[op.source], outputs=[blank], permutation=order), "transposed")
     collapsed = rewriter.value(CollapseShape(source=transposed, reassociation=_reassociation(op)), "collapsed")
@@ -70,7 +70,8 @@ def lower_unpack(rewriter: Rewriter, op: UnPack, as_extract_slice: bool) -> Sequ
     return blank.op, transposed.op, collapsed.op, data.op
 
 
-def _plain_order(op: Relayout) -> list[int]:
+def plain_order(op: Relayout) -> list[int]:
+    """The packed axes, in the order of the plain axes that they are cut from."""
     return [axis for group in op.groups for axis in group]
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tiler.analysis.coverage import Revisit, first_revisit, partitions
+from tiler.analysis.invariance import inner_values
 from tiler.dialects.parts import cast, plain_name, put_part
 from tiler.dialects.scf.forall import Forall
 from tiler.dialects.scf.sequential import CarryingLoop
@@ -141,11 +142,8 @@ def _over_all_of(loop: Op, box: Box, shape: Sequence[Expr]) -> Box:
     """`box`, with the whole of each axis along which it moves inside `loop`."""
     offsets, sizes = map(list, box)
     for axis, extent in enumerate(shape):
-        leaves = [leaf for entry in (offsets[axis], sizes[axis]) for leaf in bounds.resolve(entry).leaves()]
-        if any(isinstance(leaf, Value) and loop.defines(leaf) for leaf in leaves):
-            offsets[axis], sizes[axis] = Expr.of(0), extent
-        else:
-            offsets[axis], sizes[axis] = bounds.resolve(offsets[axis]), bounds.resolve(sizes[axis])
+        offset, size = bounds.resolve(offsets[axis]), bounds.resolve(sizes[axis])
+        offsets[axis], sizes[axis] = (Expr.of(0), extent) if inner_values(loop, offset, size) else (offset, size)
     return Box(tuple(offsets), tuple(sizes))
 
 

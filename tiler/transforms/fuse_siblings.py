@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from tiler.analysis.accesses import memory_accesses
-from tiler.analysis.dependences import Cases, Conflict, Point, before, find_conflict, spell_point
+from tiler.analysis.dependences import Cases, Conflict, Point, any_order, before, find_conflict, spell_point
 from tiler.analysis.solver import equal
 from tiler.dialects.scf.forall import Forall
 from tiler.dialects.scf.sequential import CarryingLoop
 from tiler.errors import TransformError
 from tiler.ir import Expr, Op, Rewriter, Value, bounds
 from tiler.transforms.context import Context
+from tiler.transforms.legality import is_harmless
 from tiler.transforms.loop_edits import set_arguments, set_results, set_yielded
-from tiler.transforms.loop_legality import is_harmless
 
 Sibling = CarryingLoop | Forall
 
@@ -72,28 +72,35 @@ def _companions(target: Sibling, source: Sibling, between: Sequence[Op]) -> list
     tied: set[Op | None] = {target}
     needed = _inputs(target)
     for op in [*between, source] if moves_down else [*reversed(between), source]:
-        if not tied.isdisjoint(_inputs(op)) if moves_down else op in needed:
-            if op is source or op.all_effects():
-                first, second = (target, source) if moves_down else (source, target)
-                culprit = _describe(second) if op is source else f"{op.name}, which stands between them,"
-                raise TransformError(
-                    f"cannot fuse {_describe(target)} into {_describe(source)}: they are not independent.\n"
-                    + (
-                        f"  The first iteration of {culprit} needs a result that is complete only after the last "
-                        f"of {_describe(first)}.\n  Use fuse_into_containing_op to fuse a producer into its consumer."
-                        if op is source
-                        else f"  {culprit} would have to move with the loop, and it touches memory.\n"
-                        "  Fuse the two the other way round."
-                    )
-                )
+        is_tied = not tied.isdisjoint(_inputs(op)) if moves_down else op in needed
+        if is_tied and (op is source or op.all_effects()):
+            raise _not_independent(target, source, op)
+        if is_tied:
             tied.add(op)
             needed |= _inputs(op)
     return [op for op in between if op in tied]
 
 
+def _not_independent(target: Sibling, source: Sibling, culprit: Op) -> TransformError:
+    first, second = (target, source) if target.is_before(source) else (source, target)
+    if culprit is source:
+        why = (
+            f"The first iteration of {_describe(second)} needs a result that is complete only after the last "
+            f"of {_describe(first)}.\n  Use fuse_into_containing_op to fuse a producer into its consumer."
+        )
+    else:
+        why = (
+            f"{culprit.name}, which stands between them, would have to move with the loop, and it touches memory.\n"
+            "  Fuse the two the other way round."
+        )
+    return TransformError(
+        f"cannot fuse {_describe(target)} into {_describe(source)}: they are not independent.\n  {why}"
+    )
+
+
 def _check_crossing(context: Context, target: Sibling, others: Sequence[Op], moves_down: bool) -> None:
     mine, theirs = memory_accesses([target]), memory_accesses(others)
-    conflict = find_conflict(mine, target.induction_variables, lambda x, y: [[]], [target, *others], theirs, [])
+    conflict = find_conflict(mine, target.induction_variables, any_order, [target, *others], theirs, [])
     if conflict is not None and not is_harmless(context, conflict):
         verbs = ["writes" if access.write else "reads" for access in (conflict.first, conflict.second)]
         iteration = spell_point(target.loop_names, conflict.first_point) if conflict.first_point else "of it"

@@ -8,8 +8,8 @@ from tiler.dialects.linalg.structured import Structured
 from tiler.dialects.scf.conditional_loop import While
 from tiler.dialects.slices import Dimension, Slice
 from tiler.dialects.tensor.pad import Pad
-from tiler.ir import Block, Compound, Loop, Op, Rewriter, bounds
-from tiler.transforms.loop_edits import trip_counts
+from tiler.ir import Compound, Loop, Op, Rewriter, bounds
+from tiler.transforms.loop_edits import certainly_runs
 from tiler.transforms.patterns.static_types import uncast
 
 # These check their operands when they run.
@@ -19,22 +19,12 @@ _CHECKING = ("tensor.cast", "memref.cast", "tensor.expand_shape", "tensor.reshap
 def hoist_invariants(rewriter: Rewriter, loop: Loop | While) -> None:
     """Move in front of the loop each op that touches no memory and gives the same result in every iteration."""
     for block in loop.blocks:
-        certain = _certainly_runs(loop, block)
+        certain = block is loop.before if isinstance(loop, While) else certainly_runs(loop)
         for op in block.ops[:-1]:
             inside = op.walk()
             varies = any(loop.defines(value) and not op.defines(value) for each in inside for value in each.operands)
             if not varies and not op.all_effects() and (certain or not any(map(_may_fail, inside))):
                 rewriter.before(loop).move(op)
-
-
-def _certainly_runs(loop: Loop | While, block: Block) -> bool:
-    if isinstance(loop, While):
-        return block is loop.before
-    signed = not getattr(loop, "unsigned", False)
-    return all(
-        trips or (signed and bounds.at_most(span.lower + 1, span.upper))
-        for trips, span in zip(trip_counts(loop), loop.ranges)
-    )
 
 
 def _may_fail(op: Op) -> bool:
@@ -52,7 +42,8 @@ def _may_fail(op: Op) -> bool:
     if isinstance(op, Loop):
         return not all(bounds.at_most(1, span.step) for span in op.ranges)
     if isinstance(op, Pad) or op.name in ("tensor.empty", "tensor.generate"):
-        return not all(bounds.at_most(0, amount) for amount in op.operands[isinstance(op, Pad) :])
+        amounts = op.operands[1:] if isinstance(op, Pad) else op.operands
+        return not all(bounds.at_most(0, amount) for amount in amounts)
     return op.may_fail or (op.name in _CHECKING and uncast(op.result) is op.result)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Collection, Iterable, Sequence
 
+from tiler.analysis.invariance import inner_values
 from tiler.dialects.linalg.axes import Transpose
 from tiler.dialects.linalg.structured import Structured
 from tiler.dialects.parts import cast, empty, plain_name, slice_fields
@@ -15,7 +16,7 @@ from tiler.dialects.tensor.shapes import Cast
 from tiler.dialects.tensor.slices import ExtractSlice, InsertSlice, same_slice
 from tiler.dialects.transform.padding import COPY_BACK_OPS
 from tiler.errors import TransformError
-from tiler.ir import Box, Expr, Op, Range, Rewriter, SizeOf, Value, bounds, maximum
+from tiler.ir import Box, Expr, Op, Range, Rewriter, Value, bounds, maximum
 from tiler.transforms.context import Context
 from tiler.transforms.loop_nest import LoopSpec, Update, build_loops
 from tiler.transforms.pad import has_inert_border
@@ -128,8 +129,7 @@ class _Packer:
     def _invariant(self, size: Expr) -> Expr:
         """`size`, in terms of values from outside the loops."""
         size = bounds.simplify(bounds.resolve(size))
-        values = (leaf.value if isinstance(leaf, SizeOf) else leaf for leaf in size.leaves())
-        if self.packing and any(isinstance(value, Value) and self.scope.defines(value) for value in values):
+        if self.packing and inner_values(self.scope, size):
             raise TransformError(
                 f"cannot hoist the padding of {plain_name(self.pad.source)}: the size or number of its tiles changes "
                 f"inside loop {self.scope.loop_names[0]}.\n  Pad every tiled loop, or hoist out of fewer loops."
@@ -163,11 +163,8 @@ class _Packer:
             mapping[loop.body.args[0]] = variables[0]
             return self._nest(inside, carried[0], [*numbers, _iteration_number(variables[0], span)], mapping)
 
-        return [
-            Update(
-                build_loops(at, "scf.for", [LoopSpec(f"{loop.loop_names[0]}_pack", span)], [packed], body).results[0]
-            )
-        ]
+        nest = build_loops(at, "scf.for", [LoopSpec(f"{loop.loop_names[0]}_pack", span)], [packed], body)
+        return [Update(nest.results[0])]
 
     def _read_back(self, at: Rewriter, packed: Value) -> Value:
         tile = self._take_slot(

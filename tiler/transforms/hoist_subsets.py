@@ -8,21 +8,21 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from tiler.analysis.accesses import memory_accesses
 from tiler.analysis.buffers import is_buffer
-from tiler.analysis.dependences import find_conflict
+from tiler.analysis.dependences import any_order, find_conflict
 from tiler.analysis.lanes import stays_in_its_lanes
 from tiler.dialects.indices import index_value
 from tiler.dialects.parts import derived_name
-from tiler.dialects.scf.sequential import CarryingLoop, For, Yield
+from tiler.dialects.scf.sequential import CarryingLoop, For
 from tiler.dialects.slices import Dimension
 from tiler.dialects.tensor.slices import ExtractSlice, InsertSlice, same_slice
 from tiler.dialects.vector.masks import Mask
 from tiler.dialects.vector.transfer import Transfer, TransferRead, TransferWrite, are_apart
-from tiler.ir import INDEX, REGISTRY, Block, Box, Loop, Op, Value, bounds
+from tiler.ir import Box, Loop, Op, Value, bounds
 from tiler.transforms.context import Context
+from tiler.transforms.loop_edits import certainly_runs, guard
 from tiler.transforms.patterns.vector_transfers import same_elements
 
 
@@ -107,8 +107,7 @@ class _Hoister:
     def __init__(self, context: Context, loop: CarryingLoop) -> None:
         self.rewriter, self.loop = context.rewriter, loop
         (self.span,) = loop.ranges
-        is_index = loop.induction_variables[0].type == INDEX and not getattr(loop, "unsigned", False)
-        self.runs = is_index and bounds.at_most(self.span.lower + 1, self.span.upper)
+        self.runs = certainly_runs(loop)
 
     def hoist_transfers(self) -> None:
         ops = self.loop.loop_body.ops
@@ -129,7 +128,7 @@ class _Hoister:
             settled = apart | {each.outer for each in same}
             mine = [access for each in same for access in accesses(each.outer)]
             others = [access for op in ops if op.parent is self.loop and op not in settled for access in accesses(op)]
-            if find_conflict(mine, [], lambda x, y: [[]], [self.loop], others) is None:
+            if find_conflict(mine, [], any_order, [self.loop], others) is None:
                 self._hoist_from_buffer(same)
 
     def _may_carry(self, same: Sequence[Subset]) -> bool:
@@ -230,16 +229,7 @@ class _Hoister:
     def _guard(self) -> None:
         loop, rewriter = self.loop, self.rewriter.before(self.loop)
         lower, upper = loop.operands[:2] if isinstance(loop, For) else (index_value(rewriter, e) for e in self.span[:2])
-        predicate = "ult" if getattr(loop, "unsigned", False) else "slt"
-        runs = rewriter.value(REGISTRY["arith.cmpi"](predicate=predicate, lhs=lower, rhs=upper), "runs")
-        taken, skipped = Block(), Block()
-        taken.insert(Yield(values=loop.results))
-        skipped.insert(Yield(values=loop.inits))
-        branches: dict[str, Any] = {"then_body": taken, "else_body": skipped if loop.results else None}
-        guard = rewriter.insert(REGISTRY["scf.if"](condition=runs, outputs=loop.result_types, **branches))
-        for old, new in zip(loop.results, guard.results):
-            rewriter.replace_uses(old, new, lambda user: user is not taken.terminator)
-        rewriter.at_end(taken).move(loop)
+        guard(rewriter, loop, lower, upper)
         self.runs = True
 
 

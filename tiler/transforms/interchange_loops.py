@@ -18,8 +18,8 @@ from tiler.dialects.tensor.slices import ExtractSlice, InsertSlice, same_slice
 from tiler.errors import TransformError
 from tiler.ir import Expr, FloatType, Loop, Op, Rewriter, Value
 from tiler.transforms.context import Context
-from tiler.transforms.loop_edits import set_arguments, set_yielded
-from tiler.transforms.loop_legality import is_harmless, refuse_reversal
+from tiler.transforms.legality import is_harmless, refuse_reversal
+from tiler.transforms.loop_edits import limit_operands, set_arguments, set_yielded
 
 
 def interchange_loops(context: Context, loops: Sequence[Loop], order: Sequence[int]) -> list[Loop]:
@@ -176,8 +176,7 @@ def _depths(between: Mapping[Op, Sequence[Loop]], new_nest: Sequence[CarryingLoo
         guards = [level[loop] for loop in around if op.may_fail]
         depths[op] = max([0, *guards, *map(depth_of, op.operands)])
     for depth, loop in enumerate(new_nest):
-        limits = loop.operands[: len(loop.operands) - len(loop.inits)]
-        if (needed := max(map(depth_of, limits), default=0)) > depth:
+        if (needed := max(map(depth_of, limit_operands(loop)), default=0)) > depth:
             name, other = loop.loop_names[0], new_nest[needed - 1].loop_names[0]
             raise TransformError(
                 f"cannot move loop {name} outside loop {other}: its range depends on {other}.\n"

@@ -1,4 +1,4 @@
-"""Whether the iterations of an op may be regrouped or reordered, and the refusal if not."""
+"""Whether the iterations of an op or a loop may be regrouped or reordered, and the refusal if not."""
 
 from __future__ import annotations
 
@@ -6,13 +6,13 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from tiler.analysis.accesses import accesses_of_structured
+from tiler.analysis.accesses import accesses_of_structured, loop_dims
 from tiler.analysis.buffers import is_buffer, may_overlap
 from tiler.analysis.dependences import Cases, Conflict, Point, before, find_conflict, reversed_by
 from tiler.analysis.solver import equal, less
 from tiler.dialects.linalg.structured import Structured
 from tiler.dialects.parts import plain_name
-from tiler.ir import PARALLEL, REDUCTION, Dim, Expr, Tileable, bounds
+from tiler.ir import PARALLEL, REDUCTION, Dim, Expr, Loop, Tileable, bounds
 from tiler.transforms.context import Context
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ def check_tiling(context: Context, op: Tileable, cuts: Sequence[Cut], form: str 
             name = op.loop_names[cut.loop]
             context.refuse(
                 f"cannot tile loop {name} of {op.name}: each result needs the whole of {name}.",
-                f"Tiles {_two_tiles(name, cut, 0, None)} would each work from their own part alone, "
+                f"Tiles {_two_tiles(name, cut)} would each work from their own part alone, "
                 f"though the result at {name}=0 depends on the input in both.",
                 f"Give {name} the size 0, and tile the other loops.",
             )
@@ -55,13 +55,26 @@ def check_reordering(context: Context, op: Structured, swapped: Cases, verb: str
     if conflict is None:
         return
     if conflict.accumulation is None:
-        context.refuse(
-            f"cannot {verb} {op.name} this way: it would reverse a dependence.",
-            f"{conflict.describe(op.loop_names)} Afterwards they would run the other way round.",
-            remedy,
-        )
+        refuse_reversal(context, f"{verb} {op.name} this way", conflict, op.loop_names, op.loop_names, remedy)
     elif conflict.accumulation.rounds:
         context.note_reassociation(op)
+
+
+def is_harmless(context: Context, conflict: Conflict | None) -> bool:
+    """Whether the two accesses may change places. If only rounding changes, the history says so."""
+    if conflict is not None and conflict.accumulation is not None and conflict.accumulation.rounds:
+        context.note_reassociation(conflict.first.op.enclosing(Loop) or conflict.first.op)
+    return conflict is None or conflict.accumulation is not None
+
+
+def refuse_reversal(
+    context: Context, what: str, conflict: Conflict, names: Sequence[str], second_names: Sequence[str], remedy: str
+) -> None:
+    context.refuse(
+        f"cannot {what}: it would reverse a dependence.",
+        f"{conflict.describe(names, second_names)} Afterwards they would run the other way round.",
+        remedy,
+    )
 
 
 def _conflict(op: Structured, cases: Cases, ignore_overwrites: bool = False) -> Conflict | None:
@@ -71,7 +84,7 @@ def _conflict(op: Structured, cases: Cases, ignore_overwrites: bool = False) -> 
         maps = enumerate(op.output_maps)
         plain = [op.results[n] for n, each in maps if each.is_projected_permutation and not op.accumulator(n)]
         accesses = [access for access in accesses if access.root not in plain]
-    return find_conflict(accesses, [Dim(loop) for loop in range(len(op.iterator_types))], cases, [op])
+    return find_conflict(accesses, loop_dims(op), cases, [op])
 
 
 def _same_tile(cut: Cut, x: Point, y: Point) -> list[Expr]:
@@ -102,11 +115,12 @@ def _check_parallel(context: Context, op: Structured, cut: Cut, outer: Sequence[
     conflict = _conflict(op, apart)
     cause = f"cannot tile loop {name} of {op.name} into {form}:"
     if op.iterator_types[cut.loop] == REDUCTION:
-        points = conflict and conflict.first_point and conflict.second_point
-        starts = (conflict.first_point[cut.loop], conflict.second_point[cut.loop]) if points else (0, None)  # type: ignore[union-attr,index]
+        tiles = _two_tiles(name, cut)
+        if conflict and conflict.first_point and conflict.second_point:
+            tiles = _two_tiles(name, cut, conflict.first_point[cut.loop], conflict.second_point[cut.loop])
         context.refuse(
             f"{cause} {name} is a reduction.",
-            f"Tiles {_two_tiles(name, cut, *starts)} would both write {conflict.place if conflict else 'its result'}.",
+            f"Tiles {tiles} would both write {conflict.place if conflict else 'its result'}.",
             f"Use tile_to_for for {name}, or tile_reduction_using_forall.",
         )
     elif conflict:
@@ -118,7 +132,7 @@ def _check_parallel(context: Context, op: Structured, cut: Cut, outer: Sequence[
     elif op.results and (output := _interleaved_output(op, cut)) is not None:
         context.refuse(
             f"{cause} its tiles interleave in {plain_name(op.outputs[output])}.",
-            f"Tiles {_two_tiles(name, cut, 0, None)} would write back slices that overlap.",
+            f"Tiles {_two_tiles(name, cut)} would write back slices that overlap.",
             f"Use scf.for loops for {name}.",
         )
 
@@ -144,12 +158,12 @@ def _check_separate_buffers(context: Context, op: Tileable, cuts: Sequence[Cut])
             name = op.loop_names[cuts[0].loop]
             context.refuse(
                 f"cannot tile {op.name}: {first} and {second} may be views of the same memory.",
-                f"Of tiles {_two_tiles(name, cuts[0], 0, None)}, one may overwrite what the other reads.",
+                f"Of tiles {_two_tiles(name, cuts[0])}, one may overwrite what the other reads.",
                 "Copy the input to a buffer of its own first.",
             )
 
 
-def _two_tiles(name: str, cut: Cut, first: int, second: int | None) -> str:
+def _two_tiles(name: str, cut: Cut, first: int = 0, second: int | None = None) -> str:
     """`k=0..3 and k=4..7`: the tiles that hold these two iterations; by default the first two."""
     size, extent = bounds.resolve(cut.size).value, bounds.upper_bound(cut.extent)
     if not size:

@@ -5,14 +5,31 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from tiler.dialects.arith.casts import IndexCast, IndexCastUI
+from tiler.dialects.arith.compare import CmpI
 from tiler.dialects.indices import as_map, constant, index, index_value
 from tiler.dialects.linalg.tiled_loop import TiledLoop
 from tiler.dialects.parts import derived_name
+from tiler.dialects.scf.branches import If
 from tiler.dialects.scf.forall import Forall
 from tiler.dialects.scf.parallel import Parallel
 from tiler.dialects.scf.sequential import CarryingLoop, For
 from tiler.dialects.tensor.slices import InsertSlice, ParallelInsertSlice
-from tiler.ir import INDEX, Block, Compound, Expr, IntegerAttr, Loop, Op, Range, Rewriter, Type, Value, bounds
+from tiler.ir import (
+    INDEX,
+    Block,
+    Compound,
+    Expr,
+    IndexType,
+    IntegerAttr,
+    IntegerType,
+    Loop,
+    Op,
+    Range,
+    Rewriter,
+    Type,
+    Value,
+    bounds,
+)
 from tiler.ir.expr import Like
 
 
@@ -24,10 +41,30 @@ def trip_counts(loop: Loop) -> list[int | None]:
         length = (upper - lower).value if lower == upper or not _is_unsigned(loop) or not lower.terms else None
         if length is None and not _is_unsigned(loop):
             length = bounds.resolve(upper - lower).value
-        counts.append(
-            None if length is None or step.value is None or step.value <= 0 else len(range(0, length, step.value))
-        )
+        if length is None or step.value is None or step.value <= 0:
+            counts.append(None)
+        else:
+            counts.append(max(-(-length // step.value), 0))
     return counts
+
+
+def certainly_runs(loop: Loop) -> bool:
+    """Whether the body runs at least once."""
+    return all(
+        trips or (not _is_unsigned(loop) and bounds.at_most(span.lower + 1, span.upper))
+        for trips, span in zip(trip_counts(loop), loop.ranges)
+    )
+
+
+def limit_operands(loop: CarryingLoop) -> Sequence[Value]:
+    """The operands that its bounds and step are made of."""
+    return loop.operands[: len(loop.operands) - len(loop.inits)]
+
+
+def sign_bit(type_: Type) -> int:
+    """The least number that an integer or index type cannot hold as a signed one."""
+    assert isinstance(type_, IntegerType | IndexType)
+    return 1 << (type_.width - 1)
 
 
 def _is_unsigned(loop: Loop) -> bool:
@@ -36,7 +73,7 @@ def _is_unsigned(loop: Loop) -> bool:
 
 def _as_compared(loop: Loop, limit: Expr) -> Expr:
     if _is_unsigned(loop) and limit.value is not None:
-        return Expr.of(limit.value % (1 << getattr(loop.loop_body.args[0].type, "width", 64)))
+        return Expr.of(limit.value % (2 * sign_bit(loop.loop_body.args[0].type)))
     return limit
 
 
@@ -61,7 +98,7 @@ def value_as(rewriter: Rewriter, item: Like, type_: Type, name: str | None = Non
     built = index(rewriter, item)
     if isinstance(built, Value):
         return rewriter.value(IndexCast.from_parts([built], [type_], {}, []), name)
-    half = 1 << getattr(type_, "width", 64) - 1
+    half = sign_bit(type_)
     return constant(rewriter, IntegerAttr((built + half) % (2 * half) - half, type_))
 
 
@@ -91,6 +128,20 @@ def continue_after(rewriter: Rewriter, loop: CarryingLoop, suffix: str) -> Carry
     rewriter.update(rest, inits=loop.results)
     rename_loop(rest, suffix)
     return rest
+
+
+def guard(rewriter: Rewriter, loop: CarryingLoop, lower: Value, upper: Value) -> If:
+    """Put the loop in an `scf.if` that tests `lower < upper`, and whose results take over the users of the loop's."""
+    rewriter = rewriter.before(loop)
+    runs = rewriter.value(CmpI(predicate="ult" if _is_unsigned(loop) else "slt", lhs=lower, rhs=upper), "runs")
+    otherwise = Block() if loop.results else None
+    branch = rewriter.insert(If(condition=runs, outputs=loop.result_types, then_body=Block(), else_body=otherwise))
+    for old, new in zip(loop.results, branch.results):
+        rewriter.replace_uses(old, new)
+    rewriter.at_end(branch.then_body).move(loop)
+    for block, values in zip(branch.blocks, (loop.results, loop.inits)):
+        rewriter.update(block.terminator, values=values)
+    return branch
 
 
 def rename_loop(loop: Loop, suffix: str) -> None:

@@ -6,11 +6,12 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tiler.analysis.invariance import inner_values
 from tiler.dialects.linalg.tiled_loop import TiledLoop
 from tiler.dialects.parts import take_part
 from tiler.dialects.slices import Dimension, Slice
 from tiler.dialects.tensor.slices import ExtractSlice, InsertSlice
-from tiler.ir import Box, Expr, Op, OpaqueAttr, Rewriter, SizeOf, Value, bounds
+from tiler.ir import Box, Expr, Op, OpaqueAttr, Rewriter, Value, bounds
 from tiler.transforms.context import Context
 from tiler.transforms.loop_nest import LoopSpec, Update, build_loops
 
@@ -59,8 +60,7 @@ class _Lowering:
         slices, variable = self.slices[argument], self.loop.body.args[position]
         for axis in range(argument.rank if slices else 0):
             offset, size = (bounds.resolve(entries[axis]) for entries in slices[0].box)
-            leaves = [leaf.value if isinstance(leaf, SizeOf) else leaf for leaf in offset.leaves() + size.leaves()]
-            if any(isinstance(leaf, Value) and leaf is not variable and self.loop.defines(leaf) for leaf in leaves):
+            if inner_values(self.loop, offset, size) - {variable}:
                 continue
             pitch = offset.substitute({variable: self.loop.ranges[position].step + variable}) - offset
             shared = all(

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from tiler.analysis.padding import Number, judge_padding, uniform_value
+from tiler.dialects.bufferization import MaterializeInDestination
 from tiler.dialects.indices import constant
 from tiler.dialects.linalg.pointwise import Copy
 from tiler.dialects.linalg.structured import Structured
@@ -14,7 +15,6 @@ from tiler.dialects.tensor.pad import Pad, pad_with
 from tiler.dialects.tensor.slices import ExtractSlice
 from tiler.errors import TransformError
 from tiler.ir import (
-    REGISTRY,
     Box,
     Dim,
     Expr,
@@ -114,7 +114,7 @@ def pad(
 def _copy_back(rewriter: Rewriter, kind: str, part: Value, output: Value) -> Op:
     if kind == Copy.name:
         return rewriter.insert(Copy(inputs=[part], outputs=[output]))
-    return rewriter.insert(REGISTRY[kind](source=part, dest=output, output=output.type))
+    return rewriter.insert(MaterializeInDestination(source=part, dest=output, output=output.type))
 
 
 def _padded_shape(op: Structured, number: int, padded: Mapping[int, Expr]) -> dict[int, Expr]:
@@ -173,7 +173,8 @@ def _already_padded(
         origin = origin.op.outputs[origin.index]
     if not isinstance(origin.op, Pad) or whole.shape != tuple(size.value for size in shape) or None in whole.shape:
         return None
-    return whole if value is not None and uniform_value(whole) == value or has_inert_border(op, number) else None
+    is_filled_alike = value is not None and uniform_value(whole) == value
+    return whole if is_filled_alike or has_inert_border(op, number) else None
 
 
 def has_inert_border(op: Structured, number: int) -> bool:

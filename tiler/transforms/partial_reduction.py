@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tiler.analysis.dependences import spell_point
+from tiler.dialects.bufferization import AllocTensor
 from tiler.dialects.indices import constant, indices
+from tiler.dialects.linalg.pointwise import Fill
 from tiler.dialects.linalg.structured import Structured, Yield
 from tiler.dialects.parts import derived_name, empty, plain_name
 from tiler.dialects.slices import static_shape
 from tiler.errors import TransformError
-from tiler.ir import REGISTRY, Block, Combiner, Expr, Loop, Op, Rewriter, TensorType, Value, scalar_attr
+from tiler.ir import Block, Combiner, Expr, Loop, Op, Rewriter, TensorType, Value, scalar_attr
 from tiler.transforms.context import Context
 
 
@@ -82,11 +84,11 @@ def neutral_tensor(
     if allocate:
         built = indices(rewriter, sizes)
         dynamic, type_ = [size for size in built if isinstance(size, Value)], TensorType(static_shape(built), element)
-        tensor = rewriter.value(REGISTRY["bufferization.alloc_tensor"](sizes=dynamic, output=type_), f"{name}_empty")
+        tensor = rewriter.value(AllocTensor(sizes=dynamic, output=type_), f"{name}_empty")
     else:
         tensor = empty(rewriter, sizes, element, f"{name}_empty")
     neutral = combiner.neutral(element) if isinstance(combiner, Combiner) else scalar_attr(0, element)
-    fill = rewriter.insert(REGISTRY["linalg.fill"](inputs=[constant(rewriter, neutral)], outputs=[tensor]), name)
+    fill = rewriter.insert(Fill(inputs=[constant(rewriter, neutral)], outputs=[tensor]), name)
     assert tensor.op is not None
     return tensor.op, fill
 

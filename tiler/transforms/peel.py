@@ -5,14 +5,19 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from tiler.dialects.affine.apply import Max, Min
-from tiler.dialects.arith.compare import CmpI
 from tiler.dialects.parts import derived_name
-from tiler.dialects.scf.branches import If
 from tiler.dialects.scf.sequential import For
-from tiler.ir import INDEX, Block, Compound, Expr, Loop, Rewriter, bounds, maximum, minimum
+from tiler.ir import INDEX, Compound, Expr, Loop, Rewriter, bounds, maximum, minimum
 from tiler.ir.expr import combine
 from tiler.transforms.context import Context
-from tiler.transforms.loop_edits import continue_after, index_range, rename_loop, set_range, trip_counts
+from tiler.transforms.loop_edits import (
+    certainly_runs,
+    continue_after,
+    guard,
+    index_range,
+    rename_loop,
+    set_range,
+)
 from tiler.transforms.patterns.driver import simplify
 from tiler.transforms.patterns.indices import rewrite_index
 
@@ -47,31 +52,20 @@ def peel_first(context: Context, loop: For) -> Peeled:
     """The first iteration stands in an `scf.if`, unless the loop is certain to run."""
     rewriter = context.rewriter.before(loop)
     lower, upper, step = index_range(rewriter, loop)
-    runs = trip_counts(loop)[0] or (not loop.unsigned and bounds.at_most(lower + 1, upper))
+    runs = certainly_runs(loop)
     second = lower + step if loop.lower.type == INDEX else minimum(lower + step, upper)  # lest it wrap round
     first = rewriter.clone(loop)
     rename_loop(first, "first")
     for result in first.results:
         result.name = derived_name(result, "first") if len(first.results) == 1 else None
     set_range(rewriter, first, upper=second)
-    values = first.results if runs else _guard(rewriter, first, loop).results
+    values = first.results if runs else guard(rewriter, first, loop.lower, loop.upper).results
     rewriter.update(loop, lower=first.upper if runs else loop.lower, inits=values)
     if not runs:
         context.replay.cautions.append(f"MLIR runs the first iteration of {loop.loop_names[0]} even if it has none")
         set_range(rewriter, loop, lower=second)
     simplify(context, [first, loop])
     return Peeled(loop, first)
-
-
-def _guard(rewriter: Rewriter, first: For, loop: For) -> If:
-    predicate = "ult" if loop.unsigned else "slt"
-    runs = rewriter.value(CmpI(predicate=predicate, lhs=loop.lower, rhs=loop.upper), "runs")
-    otherwise = Block() if loop.results else None
-    guard = rewriter.insert(If(condition=runs, outputs=loop.result_types, then_body=Block(), else_body=otherwise))
-    rewriter.at_end(guard.then_body).move(first)
-    for block, values in zip(guard.blocks, (first.results, loop.inits)):
-        rewriter.update(block.terminator, values=values)
-    return guard
 
 
 def _use_fact(rewriter: Rewriter, loop: Loop, margin: Expr) -> None:

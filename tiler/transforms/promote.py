@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from tiler.analysis.accesses import accesses_of_structured
+from tiler.analysis.accesses import accesses_of_structured, loop_dims
 from tiler.analysis.buffers import is_buffer
-from tiler.analysis.dependences import Point, before, find_conflict
+from tiler.analysis.dependences import any_order, before, find_conflict
 from tiler.analysis.padding import judge_padding
 from tiler.dialects.indices import indices
 from tiler.dialects.linalg.pointwise import Copy, Fill
@@ -114,17 +114,14 @@ def _harm_of_padding(op: Structured, capacities: Mapping[int, Sequence[Expr]]) -
 def _check_sharing(context: Context, op: Structured, promoted: Collection[int]) -> None:
     """A copy does not see later writes to its original, nor the original those to the copy."""
 
-    def anywhere(x: Point, y: Point) -> Iterator[list[Expr]]:
-        yield []
-
-    accesses, variables = accesses_of_structured(op), [Dim(loop) for loop in range(len(op.iterator_types))]
+    accesses, variables = accesses_of_structured(op), loop_dims(op)
     # The accesses of the operands come first, in order, and those inside the body after them.
     owners = [n for n, v in enumerate(op.operands) if n >= len(op.inputs) or (is_buffer(v) and op.body.args[n].users)]
     copied = [at < len(owners) and owners[at] in promoted for at in range(len(accesses))]
     for (write, write_is_copied), (other, other_is_copied) in itertools.permutations(zip(accesses, copied), 2):
         if not (write.write and (write_is_copied or other_is_copied)):
             continue
-        if conflict := find_conflict([write], variables, anywhere if other.write else before, [op], [other]):
+        if conflict := find_conflict([write], variables, any_order if other.write else before, [op], [other]):
             context.refuse(
                 f"cannot promote the operands of {op.name}: two of them share memory that it writes.",
                 f"{conflict.describe(op.loop_names)} One of the two would work on a copy, and miss the other.",

@@ -35,7 +35,8 @@ def convert_to_loops(context: Context, op: Structured, form: str) -> list[Loop]:
             inside.replace(index, [point[index.dim]])
         results = inside.inline(op.body, elements)
         stored = [
-            store_element(inside, *each[:2], subscripts(each[2])) for each in zip(results, outputs, op.output_maps)
+            store_element(inside, element, array, subscripts(indexing))
+            for element, array, indexing in zip(results, outputs, op.output_maps)
         ]
         return [Update(tensor) for tensor in stored if tensor]
 

@@ -17,6 +17,7 @@ from tiler.transforms.loop_edits import (
     inline_loop,
     set_range,
     set_yielded,
+    sign_bit,
     skip_loop,
     trip_counts,
     value_as,
@@ -85,7 +86,7 @@ def unroll_by(context: Context, loop: CarryingLoop, factor: int, repeat: Repeat)
     for each, count in ((loop, groups), (rest, spare)):
         if each is not None:
             changed += inline_loop(rewriter, each) if count == 1 else [each]
-            left += [each] * (count != 1)
+            left += [] if count == 1 else [each]
     simplify(context, changed)
     return [each for each in left if not rewriter.is_erased(each)]
 
@@ -114,7 +115,7 @@ def _check_size(loop: CarryingLoop, factor: int) -> None:
             f"unrolling loop {name} by {factor} would create more than {MAX_STEP_OPS:,} ops.\n  Use a smaller factor."
         )
     type_ = loop.loop_body.args[0].type
-    if step * factor >= 1 << getattr(type_, "width", 64) - 1 and (trip_counts(loop)[0] or 2 * factor) >= 2 * factor:
+    if step * factor >= sign_bit(type_) and (trip_counts(loop)[0] or 2 * factor) >= 2 * factor:
         raise TransformError(
             f"the step of loop {name}, times {factor}, does not fit in {type_}.\n  Use a smaller factor."
         )

@@ -9,14 +9,15 @@ from collections.abc import Iterator, Sequence
 from tiler.analysis.accesses import Access
 from tiler.analysis.buffers import is_buffer
 from tiler.analysis.dependences import Point, before, find_conflict
+from tiler.analysis.invariance import inner_values
 from tiler.analysis.solver import equal, less
 from tiler.analysis.versions import Versions, accesses_of_nest
 from tiler.dialects.scf.sequential import CarryingLoop
 from tiler.errors import TransformError
-from tiler.ir import Expr, Op, Range, Rewriter, SizeOf, Value, bounds
+from tiler.ir import Expr, Op, Range, Rewriter, Value, bounds
 from tiler.transforms.context import Context
+from tiler.transforms.legality import is_harmless, refuse_reversal
 from tiler.transforms.loop_edits import set_results, set_yielded
-from tiler.transforms.loop_legality import is_harmless, refuse_reversal
 from tiler.transforms.unroll import Copies, effective_factor, unroll, unroll_by, unrolled_end
 
 Place = tuple[int | Value, ...]
@@ -108,9 +109,7 @@ class _Jam:
 def _check_same_ranges(loop: CarryingLoop, inner: Sequence[CarryingLoop]) -> None:
     variables = {each.loop_body.args[0] for each in inner}
     for each in inner:
-        leaves = (leaf for limit in each.ranges[0] for leaf in bounds.resolve(limit).leaves())
-        values = (leaf.value if isinstance(leaf, SizeOf) else leaf for leaf in leaves)
-        if any(isinstance(value, Value) and value not in variables and loop.defines(value) for value in values):
+        if inner_values(loop, *map(bounds.resolve, each.ranges[0])) - variables:
             raise TransformError(
                 f"cannot unroll and jam loop {loop.loop_names[0]}: the range of loop {each.loop_names[0]} changes from "
                 "one of its iterations to the next, so the copies cannot share one loop.\n"

@@ -21,7 +21,7 @@ from tiler.transforms import unroll as unrolling
 from tiler.transforms import unroll_and_jam as jamming
 from tiler.transforms.convert_loops import make_parallel, make_sequential
 from tiler.transforms.fuse_siblings import fuse_siblings
-from tiler.transforms.loop_edits import inline_loop, skip_loop, trip_counts
+from tiler.transforms.loop_edits import inline_loop, limit_operands, skip_loop, trip_counts
 from tiler.transforms.patterns.driver import simplify
 from tiler.transforms.peel import divides_evenly, peel_first, peel_last
 
@@ -101,13 +101,13 @@ def unroll_and_jam(run: Run, target: Target, factor: int, *, unsafe: bool = Fals
     (2, 2)
     """
     loops = run.ops(target, CarryingLoop, _SEQUENTIAL)
-    if not all(_mlir_can_jam(loop, whole_number(factor, "the factor", 1)) for loop in loops):
+    if not run.in_script and all(trip_counts(loop)[0] == 1 for loop in loops):  # MLIR's jam leaves such a loop
+        run.export(ops.Unroll)
+    elif not all(_mlir_can_jam(loop, whole_number(factor, "the factor", 1)) for loop in loops):
         run.cannot_export(
             "MLIR jams only loops with fixed inner bounds, and an scf.for only if it has no results "
             "and the factor divides its trip count"
         )
-    if not run.in_script and all(trip_counts(loop)[0] == 1 for loop in loops):  # MLIR's jam leaves such a loop
-        run.export(ops.Unroll)
     return _unroll_each(run, loops, factor, jamming.unroll_and_jam)
 
 
@@ -236,7 +236,7 @@ def _holds_dynamic_op(loop: Op) -> bool:
 
 
 def _mlir_can_jam(loop: CarryingLoop, factor: int) -> bool:
-    limits = (value for inner in jamming.jammed_loops(loop) for value in inner.operands[: -len(inner.inits) or None])
+    limits = (value for inner in jamming.jammed_loops(loop) for value in limit_operands(inner))
     if any(loop.defines(value) and not (value.op and value.op.constant_value) for value in limits):
         return False
     trips = trip_counts(loop)[0]

@@ -15,6 +15,7 @@ from tiler.dialects.tensor.slices import Insertion
 from tiler.ir import ANY_TENSOR, FunctionType, MemRefType, Op, Type, Value
 from tiler.transforms.bufferize.state import State, buffer_type, bufferizes
 from tiler.transforms.bufferize.tensors import insert_into
+from tiler.transforms.loop_edits import set_arguments
 
 
 def pass_on(state: State, op: Op, position: int, type_: Type) -> Value:
@@ -63,9 +64,7 @@ def loop(state: State, op: Forall | CarryingLoop) -> None:
                 state.report(end, end.operands[number], f"it was not computed in {carried[number][0]}")
         state.rewriter.update(end, values=passed)
     state.rewriter.update(op, inits=inits)
-    body.args = [*op.induction_variables, *(carried[number][0] for number in others)]
-    for position, argument in enumerate(body.args):
-        argument.index = position
+    set_arguments(body, [*op.induction_variables, *(carried[number][0] for number in others)])
     state.drop_results(op, (results[number] for number in kept))
 
 

@@ -65,7 +65,7 @@ def bufferize(
     plan = plan_in_place(functions, options.across_calls, protected)
     ops = [op for function in functions for op in function.walk()]
     # These are asked now, since the answers depend on types that are about to change.
-    kept_axes = {op: op.kept_axes for op in ops if isinstance(op, Slice)}
+    kept_axes: dict[Op, Sequence[int]] = {op: op.kept_axes for op in ops if isinstance(op, Slice)}
     loops = [op for op in ops if isinstance(op, Loop)]
     staying = {arg for loop in loops for arg, _ in loop.carried if is_tensor(arg) and keeps_buffer(loop, arg)}
     state = State(plan, options, context.rewriter, kept_axes, staying)

@@ -142,7 +142,10 @@ class State:
         for argument in reversed(block.args):
             self.adopt_tensor(self.rewriter.at_start(block), argument)
         for op in ops:
-            self.leave_on_tensors(op) if op.is_terminator else self.visit_op(op)
+            if op.is_terminator:
+                self.leave_on_tensors(op)
+            else:
+                self.visit_op(op)
 
     def as_tensor(self, rewriter: Rewriter, buffer: Value, tensor: Value) -> Value:
         if tensor not in self.plan.places:

@@ -159,8 +159,11 @@ def insert(state: State, op: elements.Insert) -> None:
 def expand_shape(state: State, op: reshape.ExpandShape) -> None:
     source = state.buffers[op.source]
     type_ = layouts.expanded_type(memref_type(source), op.output.shape, op.reassociation)
-    fields = {"reassociation": op.reassociation, "output_shape": op.output_shape}
-    replace_by(state, op, views.ExpandShape(source=source, output=type_, **fields))
+    replace_by(
+        state,
+        op,
+        views.ExpandShape(source=source, reassociation=op.reassociation, output_shape=op.output_shape, output=type_),
+    )
 
 
 @bufferizes(reshape.CollapseShape)
@@ -288,9 +291,10 @@ def concat(state: State, op: construct.Concat) -> None:
     sizes[op.dim] = sum(lengths, Expr.of(0))
     buffer = new_buffer(state, op, sizes)
     offsets, sizes = [Expr.of(0)] * buffer.rank, list(bounds.sizes_of(buffer))
-    for part, sizes[op.dim] in zip(parts, lengths):
+    for part, length in zip(parts, lengths):
+        sizes[op.dim] = length
         state.copy(rewriter, part, state.box(rewriter, buffer, offsets, sizes))
-        offsets[op.dim] += sizes[op.dim]
+        offsets[op.dim] += length
     state.replace(op, [buffer])
 
 

@@ -10,11 +10,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from tiler.dialects.indices import index_value
+from tiler.dialects.memref.access import Load
+from tiler.dialects.tensor.elements import Extract as TensorExtract
 from tiler.dialects.vector import build
 from tiler.dialects.vector.lanes import shape_of
 from tiler.dialects.vector.pieces import Extract, Insert
 from tiler.dialects.vector.transfer import Transfer, TransferRead, TransferWrite
-from tiler.ir import REGISTRY, AffineMap, MemRefType, Rewriter, Value, VectorType
+from tiler.ir import AffineMap, MemRefType, Op, Rewriter, Value, VectorType
 from tiler.transforms.patterns.registry import pattern
 from tiler.transforms.patterns.vector_sets import LOWER_CONTRACTION, LOWER_OUTER_PRODUCT
 
@@ -31,11 +33,11 @@ def read_only_the_pieces(rewriter: Rewriter, op: TransferRead) -> bool:
     for position, users in sorted(takers.items()):
         fields, type_ = _at_position(rewriter, op, position), users[0].output.type
         if isinstance(type_, VectorType):
-            piece = build.rebuilt(op, vector=type_, **fields)
+            piece: Op = build.rebuilt(op, vector=type_, **fields)
         elif isinstance(op.base.type, MemRefType):
-            piece = REGISTRY["memref.load"](memref=op.base, indices=fields["indices"])
+            piece = Load(memref=op.base, indices=fields["indices"])
         else:
-            piece = REGISTRY["tensor.extract"](source=op.base, indices=fields["indices"])
+            piece = TensorExtract(source=op.base, indices=fields["indices"])
         value = rewriter.value(piece, op.vector.name)
         for user in users:
             rewriter.replace(user, [value])
@@ -56,8 +58,10 @@ def write_the_pieces(rewriter: Rewriter, op: TransferWrite) -> bool:
     array = op.base
     for position in sorted(pieces):
         write = build.rebuilt(op, vector=pieces[position], base=array, **_at_position(rewriter, op, position))
-        array = next(iter(rewriter.insert(write).results), array)
-    rewriter.replace(op, [array][: len(op.results)])
+        rewriter.insert(write)
+        if write.results:
+            array = write.result
+    rewriter.replace(op, [array] if op.results else [])
     return True
 
 

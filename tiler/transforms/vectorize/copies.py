@@ -17,6 +17,7 @@ from tiler.dialects.vector.lanes import shape_of, splat_of
 from tiler.ir import Expr, MemRefType, Rewriter, Value, bounds
 from tiler.ir.expr import Like
 from tiler.transforms.context import Context
+from tiler.transforms.decompose import plain_order
 from tiler.transforms.vectorize.sizes import NotVectorizable, Request, choose_lanes
 
 
@@ -54,7 +55,7 @@ def vectorize_pack(context: Context, op: Pack, request: Request) -> list[int]:
     if op.padding_value is not None and splat_of(op.padding_value) is None:
         request.go_past_mlir(op, "its padding value is not a constant", "Pad with a constant.")
     outer = choose_lanes(context, op, default_loop_names(rank), bounds.sizes_of(op.dest)[:rank], request)
-    rewriter, packed, order = context.rewriter.before(op), [*outer, *tiles], _split_order(op)
+    rewriter, packed, order = context.rewriter.before(op), [*outer, *tiles], plain_order(op)
     vector = _read(rewriter, op.source, _plain_shape(op, packed), op.padding_value)
     split = build.reshape(rewriter, vector, [packed[axis] for axis in order])
     vector = build.transpose(rewriter, split, [order.index(axis) for axis in range(len(order))])
@@ -71,7 +72,7 @@ def vectorize_unpack(context: Context, op: UnPack, request: Request) -> list[int
             op, f"its tiles are {tiles}, not {packed[rank:]}", "End vector_sizes with the tile sizes."
         )
     rewriter = context.rewriter.before(op)
-    split = build.transpose(rewriter, _read(rewriter, op.source, packed), _split_order(op))
+    split = build.transpose(rewriter, _read(rewriter, op.source, packed), plain_order(op))
     vector = build.reshape(rewriter, split, _plain_shape(op, packed))
     rewriter.replace(op, [_write(rewriter, vector, op.dest)])
     return packed
@@ -82,11 +83,6 @@ def _static_tiles(op: Relayout) -> list[int]:
     if len(tiles) < len(op.inner_tiles):
         raise NotVectorizable(op, "the sizes of its tiles are not constants", "Pack with constant sizes.")
     return tiles
-
-
-def _split_order(op: Relayout) -> list[int]:
-    """The packed axes, in the order of the plain axes that they are cut from."""
-    return [axis for group in op.groups for axis in group]
 
 
 def _plain_shape(op: Relayout, packed: Sequence[int]) -> list[int]:

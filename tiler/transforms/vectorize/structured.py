@@ -9,7 +9,7 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from tiler.analysis.accesses import accesses_of_structured
+from tiler.analysis.accesses import accesses_of_structured, loop_dims
 from tiler.analysis.dependences import before, find_conflict
 from tiler.dialects.linalg.structured import ARRAYS, Structured
 from tiler.dialects.tensor.elements import Extract
@@ -185,7 +185,7 @@ def _has_convolution_name(op: Op) -> bool:
 def _check_buffers(context: Context, op: Structured) -> None:
     if not op.on_buffers:
         return
-    accesses, variables = accesses_of_structured(op), [Dim(loop) for loop in range(len(op.iterator_types))]
+    accesses, variables = accesses_of_structured(op), loop_dims(op)
     for write in (access for access in accesses if access.write):
         others = [access for access in accesses if access is not write]
         if conflict := find_conflict([write], variables, before, [op], others):
