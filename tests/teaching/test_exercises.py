@@ -105,6 +105,15 @@ def test_pages_hold_their_pictures_and_link_to_each_other(tmp_path, kernels_see_
     assert '<a href="one.html">A &amp; B</a>' in (tmp_path / "site/index.html").read_text(encoding="utf-8")
 
 
+def test_pages_leave_out_folded_code_and_overwritten_progress(tmp_path, kernels_see_this_checkout):
+    code = "secret = 'draft'\nfor text in (secret, 'final'):\n    print('\\r' + text + '!', end='', flush=True)"
+    cell = nbformat.v4.new_code_cell(code, metadata={"jupyter": {"source_hidden": True}})
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), tmp_path / "one.ipynb")
+    assert main(["html", str(tmp_path), "-o", str(tmp_path / "site")]) == 0
+    page = (tmp_path / "site/one.html").read_text(encoding="utf-8")
+    assert "final!" in page and "draft!" not in page and "secret" not in page
+
+
 @pytest.mark.parametrize("goal", [{"requires": [len]}, {"cost": 3, "at_most": 3}, {"cost": len, "at_most": "3"}])
 def test_a_slip_in_the_goal_shows_when_the_exercise_is_set(goal):
     with pytest.raises(tiler.TilerError, match="must be a"):

@@ -40,5 +40,6 @@ def execute(
     """Run in `folder`, with this Python whatever kernel the notebook names, and `seconds` for all its cells."""
     deadline = time.monotonic() + seconds
     client.kernel_name, client.shutdown_kernel = "python3", "immediate"
+    client.extra_arguments = ["--log-level=ERROR"]  # each kernel would print its start-up notices
     client.timeout_func = lambda cell: max(deadline - time.monotonic(), 0.01)  # type: ignore[assignment]
     client.execute(cwd=str(folder), env={**os.environ, **environment}, **options)

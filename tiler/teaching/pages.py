@@ -47,13 +47,17 @@ def _page(path: Path, seconds: float) -> tuple[str, str]:
     notebook = read_notebook(path)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         try:
-            execute(NotebookClient(notebook, store_widget_state=False), Path(folder), seconds, {})
+            # Joining the streams also drops what a carriage return overwrites, such as a progress bar.
+            client = NotebookClient(notebook, store_widget_state=False, coalesce_streams=True)
+            execute(client, Path(folder), seconds, {})
         except (CellExecutionError, CellTimeoutError, DeadKernelError) as error:
             raise TilerError(f"{path} does not run to its end, so it gets no page.\n{error}") from None
     notebook.metadata.pop("widgets", None)
     for cell in notebook.cells:
         if cell.cell_type == "markdown":
             cell.source = _NOTEBOOK_LINK.sub(r"\1.html", cell.source)
+        if cell.metadata.get("jupyter", {}).get("source_hidden"):
+            cell.metadata["transient"] = {"remove_source": True}
         for output in cell.get("outputs", ()):
             output.get("data", {}).pop(_LIVE_WIDGET, None)  # the static picture beside it shows instead
     prose = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
