@@ -23,6 +23,7 @@ from tiler.ir import Attribute, Box, Dim, Expr, FloatType, IntegerType, MemRefTy
 from tiler.transforms.context import Context
 
 _NOT_FINITE = "zero times an infinite element is not zero"
+_STAYS_SMALL = "would not grow with loop"
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,8 @@ def promote(context: Context, op: Structured, chosen: Collection[int], full: Col
     harm = _harm_of_padding(op, {number: capacities[number] for number in filled})
     if harm:
         context.note(f"{op.name} works on partial tiles, not full ones: {harm}")
-        doubts = context.replay.cautions if harm == _NOT_FINITE else context.replay.obstacles
+        may_pass = harm == _NOT_FINITE or _STAYS_SMALL in harm  # depending on the data, or on what lies past a tile
+        doubts = context.replay.cautions if may_pass else context.replay.obstacles
         doubts.append(f"MLIR runs {op.name} on the full tiles, but {harm}")
     ahead, behind, operands = context.rewriter.before(op), context.rewriter.after(op), list(op.operands)
     copies = []
@@ -101,7 +103,7 @@ def _harm_of_padding(op: Structured, capacities: Mapping[int, Sequence[Expr]]) -
                 indexing.positions[at] != loop or number not in capacities or capacities[number][at] != room
                 for at in axes
             ):
-                return f"{op.operands[number]} would not grow with loop {name}"
+                return f"{op.operands[number]} {_STAYS_SMALL} {name}"
     zeros = [
         scalar_attr(0, value.type.element_type) if n in capacities else None for n, value in enumerate(op.operands)
     ]

@@ -64,7 +64,9 @@ class Drift:
 
     def shapes_matter_after(self, age: int) -> bool:
         """Whether to fit a tile size to its loop. Not if that loop is peeled, since MLIR would find nothing to peel."""
-        return age < self.last_to_see_shapes and age + 1 not in self.makers_of_peeled
+        sizes_a_tensor = self.history[age].name == "tile_reduction_using_for"  # which any later step may see
+        last = len(self.history) - 1 if sizes_a_tensor else self.last_to_see_shapes
+        return age < last and age + 1 not in self.makers_of_peeled
 
     def before_matching(self, names: Sequence[str] | None, age: int) -> None:
         """Have the dead ops erased that a match of these names, or of any, would find."""

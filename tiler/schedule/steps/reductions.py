@@ -153,8 +153,8 @@ def _tile_reductions(
         separate = [loop for loop in loops if loop in chosen or not chosen]
         _require_reductions(op, [*loops, *chosen], bool(separate))
         spelling: dict[str, Any] = {"num_threads" if threads else "tile_sizes": sizes, "reduction_dims": chosen}
-        if form == "scf.for" and not run.in_script:
-            spelling["tile_sizes"] = _no_wider_than_their_loops(op, sizes)
+        if form == "scf.for" and len(ops) == 1:
+            run.call.exact_fields = {"tile_sizes": _no_wider_than_their_loops(op, sizes)}
         places = forall_mapping(op, loops, mapping) if form == "scf.forall" else []
         if form == "scf.forall":
             spelling["mapping"] = places or None
