@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from support import assert_same_outputs, generic, mlir_run, outputs_of, random_arguments
 
 import tiler
+from support import assert_same_outputs, generic, mlir_run, outputs_of, random_arguments
 from tiler.runtime import progress
 
 T = "tensor<4xf32>"
@@ -112,3 +112,20 @@ def test_a_long_run_shows_progress_and_survives_an_interrupt(monkeypatch, capsys
         tiler.run(s, ONES, ONES, ONES)
     assert "i0=0" in capsys.readouterr().err
     assert (tiler.run(s, ONES, ONES, ONES) == 3).all()
+
+
+def test_a_function_that_is_reached_along_many_paths_is_analysed_once():
+    functions = [
+        f"""func.func private @f{n}(%X: memref<f32>, %go: i1) {{
+          scf.if %go {{
+            func.call @f{n + 1}(%X, %go) : (memref<f32>, i1) -> ()
+            func.call @f{n + 2}(%X, %go) : (memref<f32>, i1) -> ()
+          }}
+          return
+        }}"""
+        for n in range(60)
+    ]
+    functions += [f"func.func private @f{n}(%X: memref<f32>, %go: i1) {{ return }}" for n in (60, 61)]
+    read_only = np.zeros((), "f4")
+    read_only.flags.writeable = False
+    assert tiler.run(tiler.parse("\n".join(functions)), read_only, False, function="f0") is None

@@ -222,3 +222,15 @@ def test_a_runnable_export_runs_by_the_commands_at_its_head(case, tmp_path):
     expected = np.concatenate([each.astype("f8").ravel() for each in outputs_of(schedule, *arguments)])
     printed = np.array([word for word in done.stdout.split() if not word.endswith(":")], "f8")
     assert_same_outputs([printed], [expected], tolerance=1e-5)
+
+
+def test_a_runnable_export_needs_no_more_stack_for_a_long_loop(tmp_path):
+    tool("mlir-runner-22")
+    s = tiler.Schedule(tiler.kernels.matmul(4, 16, 2**17, "i32")).tile_to_for("linalg.matmul", {"k": 1})
+    s.vectorize(s.tiled).save(file := tmp_path / "long.mlir", what="runnable")
+    commands = "\n".join(line[2:] for line in file.read_text().splitlines() if line.startswith("//   "))
+    done = subprocess.run(["sh", "-c", commands], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    shapes = (4, 2**17), (2**17, 16), (4, 16)
+    a, b, c = ((np.arange(m * n).reshape(m, n) + number) % 7 + 1 for number, (m, n) in enumerate(shapes))
+    assert list(map(int, done.stdout.split()[1:])) == (a @ b + c).ravel().tolist()

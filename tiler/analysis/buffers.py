@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tiler.dialects.func import Call, Func
-from tiler.ir import ANY_MEMREF, Loop, Value
+from tiler.ir import ANY_MEMREF, Block, Loop, Value
 
 
 def is_buffer(value: Value) -> bool:
@@ -43,21 +43,26 @@ def may_overlap(first: Value, second: Value) -> bool:
     return is_own_memory(a) + is_own_memory(b) + len(globals_) < 2
 
 
-def written_arguments(function: Func, callers: tuple[Func, ...] = ()) -> set[int]:
+def written_arguments(function: Func, known: dict[Func, set[int]] | None = None) -> set[int]:
     """The positions of the memref arguments that a call may write."""
-    if function.body is None or function in callers:
-        return set(range(len(function.function_type.inputs)))
+    known = {} if known is None else known
+    if function not in known:
+        known[function] = set(range(len(function.function_type.inputs)))  # if it has no body, or calls itself
+        if function.body is not None:
+            known[function] = _written_in(function.body, known)
+    return known[function]
+
+
+def _written_in(body: Block, known: dict[Func, set[int]]) -> set[int]:
     written: list[Value] = []
-    by_callee: dict[Func, set[int]] = {}
-    for op in function.walk()[1:]:
+    for op in body.parent.walk()[1:]:
         if isinstance(op, Call):
-            if op.function not in by_callee and any(map(is_buffer, op.operands)):
-                by_callee[op.function] = written_arguments(op.function, (*callers, function))
-            written += [op.operands[position] for position in by_callee.get(op.function, ())]
+            if any(map(is_buffer, op.operands)):
+                written += [op.operands[position] for position in written_arguments(op.function, known)]
             continue
         for effect in op.effects():
             if effect.kind == "write":
                 written += [effect.buffer] if effect.buffer else op.operands
     roots = {root_buffer(value) for value in written if is_buffer(value)}
-    buffers = filter(is_buffer, function.body.args)
+    buffers = filter(is_buffer, body.args)
     return {argument.index for argument in buffers if any(may_overlap(argument, root) for root in roots)}

@@ -6,6 +6,8 @@ threads, or holds something that is read later. Then the destination moves to a 
 
 from __future__ import annotations
 
+import functools
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -181,21 +183,32 @@ class _Function:
 
     def crossing(self, op: ToTensor) -> None:
         """The tensor can be the memref itself, unless that changes later. It is writable only if nobody could tell."""
-        later = [
-            effect.kind
-            for other in self.liveness.order
-            if other is not op and other is not self.function
-            for effect in other.effects()
-            if effect.buffer is None or (is_buffer(effect.buffer) and may_overlap(effect.buffer, op.source))
-            if self.liveness.order[other] > self.liveness.order[op] or self.liveness.repeats(op.source, op, other)
-        ]
-        if "write" in later:
+        if self.happens_later("write", op):
             self.plan.moves[op, 0] = "the memref is written afterwards"
             self.new(op.output)
             return
         local = isinstance(op.source.op, Allocation) and op.source.block is op.block
-        private = local and "read" not in later and not any(user.is_terminator for user in op.source.users)
-        self.new(op.output, Memory("" if op.writable and private else "its memref must stay as it is", own=False))
+        private = local and not any(user.is_terminator for user in op.source.users)
+        writable = op.writable and private and not self.happens_later("read", op)
+        self.new(op.output, Memory("" if writable else "its memref must stay as it is", own=False))
+
+    def happens_later(self, kind: str, op: ToTensor) -> bool:
+        """Whether an effect of this kind may reach the op's memref after the op has run."""
+        order = self.liveness.order
+        return any(
+            order[other] > order[op] or self.liveness.repeats(op.source, op, other)
+            for other, buffer in self.effects[kind]
+            if other is not op and (buffer is None or (is_buffer(buffer) and may_overlap(buffer, op.source)))
+        )
+
+    @functools.cached_property
+    def effects(self) -> dict[str, list[tuple[Op, Value | None]]]:
+        """By kind, the ops of the function that have one, and the buffers."""
+        found = defaultdict(list)
+        for op in self.function.walk()[1:]:
+            for effect in op.effects():
+                found[effect.kind].append((op, effect.buffer))
+        return found
 
     def release(self, op: ToBuffer) -> None:
         """From here on the buffer is a memref's, and no tensor op may write it."""

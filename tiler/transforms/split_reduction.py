@@ -96,7 +96,7 @@ def _reduction_to_split(op: Structured, factor: int, axis: int) -> tuple[int, in
             f"cannot split loop {name} of {op.name}: it is called a reduction, but it indexes a result.\n"
             f"  Use tile_to_for for {name}."
         )
-    rank = min(output.rank for output in op.outputs)
+    rank = min((output.rank for output in op.outputs), default=0)
     if axis > rank:
         raise TransformError(
             f"cannot put the partial results of {op.name} on axis {axis}: its result has rank {rank}.\n"
@@ -130,11 +130,7 @@ def _build_parts(
         # No operand says how long the shorter reduction is, so one is added for its shape alone.
         results.insert(len(inputs), [new[loop] for loop in pair])
         inputs.append(empty(rewriter.before(generic), pair_sizes, I1, f"{name}_shape"))
-        arguments = generic.body.args
-        generic.body.add_argument(I1, "unused")
-        arguments.insert(len(op.inputs), arguments.pop())
-        for position, argument in enumerate(arguments):
-            argument.index = position
+        generic.body.add_argument(I1, "unused", len(op.inputs))
     maps = [AffineMap.of(names, subscripts) for subscripts in results]
     kinds = _inserted(op.iterator_types, split.position, PARALLEL)
     rewriter.update(generic, inputs=inputs, indexing_maps=maps, iterator_types=kinds)

@@ -87,11 +87,6 @@ def tile(
     check_tiling(context, op, cuts, form)
     rewriter = context.rewriter.before(op)
     counted = form == "scf.forall"
-    names = loop_names(rewriter, [op.loop_names[cut.loop] for cut in cuts])
-    specs = [
-        LoopSpec(name, cut.range(counted), op.iterator_types[cut.loop], processor)
-        for name, cut, processor in zip(names, cuts, processors or [None] * len(cuts))
-    ]
     built: list[Tile] = []
 
     def body(inside: Rewriter, variables: Sequence[Value], destinations: Sequence[Value]) -> list[Update]:
@@ -101,8 +96,7 @@ def tile(
         built.append(op.build_tile(inside, box, destinations))
         return [Update(value, box) for value, box in zip(built[0].values, built[0].boxes)]
 
-    for cut in cuts:
-        index(rewriter, cut.size, f"{op.loop_names[cut.loop]}_step")  # computed once, outside the loops
+    specs = tile_loops(rewriter, op, cuts, counted, processors)
     nest = build_loops(rewriter, form, specs, op.destinations(rewriter), body)
     results = [cast(rewriter, value, result.type) for value, result in zip(nest.results, op.results)]
     rewriter.replace(op, results)
@@ -112,6 +106,19 @@ def tile(
 def _is_dynamic_in_mlir(cut: Cut, size: Expr) -> bool:
     """Whether a tile has a static size that MLIR does not see."""
     return size.value not in (None, 1) and cut.extent.value is None
+
+
+def tile_loops(
+    rewriter: Rewriter, op: Tileable, cuts: Sequence[Cut], counted: bool, processors: Sequence[Attribute | str | None]
+) -> list[LoopSpec]:
+    """The loops over the tiles. Their steps are computed here, once and outside them."""
+    for cut in cuts:
+        index(rewriter, cut.size, f"{op.loop_names[cut.loop]}_step")
+    names = loop_names(rewriter, [op.loop_names[cut.loop] for cut in cuts])
+    return [
+        LoopSpec(name, cut.range(counted), op.iterator_types[cut.loop], processor)
+        for name, cut, processor in zip(names, cuts, processors or [None] * len(cuts))
+    ]
 
 
 def tile_box(rewriter: Rewriter, op: Tileable, cuts: Sequence[Cut], variables: Sequence[Value], counted: bool) -> Box:

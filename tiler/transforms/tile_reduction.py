@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from tiler.dialects.indices import index
+from tiler.dialects.linalg.axes import Reduce
 from tiler.dialects.linalg.generic import generic_like
 from tiler.dialects.linalg.structured import Structured
 from tiler.dialects.parts import derived_name, slice_fields, take_part
 from tiler.dialects.tensor.slices import ExtractSlice
-from tiler.ir import PARALLEL, REGISTRY, AffineMap, Attribute, Box, Dim, Expr, Rewriter, Value, bounds, minimum
+from tiler.ir import PARALLEL, AffineMap, Attribute, Box, Dim, Expr, Op, Rewriter, Value, bounds, minimum
 from tiler.transforms import mlir_gaps
 from tiler.transforms.context import Context
 from tiler.transforms.legality import check_tiling
-from tiler.transforms.loop_nest import LoopSpec, Update, build_loops, loop_names
+from tiler.transforms.loop_nest import Update, build_loops
 from tiler.transforms.partial_reduction import Partial, check_combiners, combining_body, neutral_tensor
-from tiler.transforms.tile import Cut, tile_box
+from tiler.transforms.tile import Cut, tile_box, tile_loops
 
 
 def tile_reduction(
@@ -41,11 +41,6 @@ def tile_reduction(
         neutral_tensor(rewriter, output, [*bounds.sizes_of(output), *extra], combiner)
         for output, combiner in zip(op.outputs, combiners)
     ]
-    names = loop_names(rewriter, [op.loop_names[cut.loop] for cut in cuts])
-    specs = [
-        LoopSpec(name, cut.range(parallel), op.iterator_types[cut.loop], processor)
-        for name, cut, processor in zip(names, cuts, processors or [None] * len(cuts))
-    ]
     built: list[Structured] = []
 
     def body(inside: Rewriter, variables: Sequence[Value], partials: Sequence[Value]) -> list[Update]:
@@ -63,15 +58,14 @@ def tile_reduction(
             built.append(_side_by_side(inside, tile.op, partials, boxes, [cut.loop for cut in split]))
         return [Update(value, box) for value, box in zip(built[0].results, boxes)]
 
-    for cut in cuts:
-        index(rewriter, cut.size, f"{op.loop_names[cut.loop]}_step")  # computed once, outside the loops
+    specs = tile_loops(rewriter, op, cuts, parallel, processors)
     nest = build_loops(rewriter, form, specs, [fill.result for _, fill in starts], body)
-    combines = []
+    combines: list[Op] = []
     for partial, output, combiner in zip(nest.results, op.outputs, combiners):
         partial.name = derived_name(output, "partials") or "partials"
         axes = range(output.rank, partial.rank)
-        fields = {"inputs": [partial], "outputs": [output], "dimensions": axes, "body": combining_body(combiner)}
-        combines.append(rewriter.insert(REGISTRY["linalg.reduce"](None, **fields)))
+        reduce = Reduce(inputs=[partial], outputs=[output], dimensions=axes, body=combining_body(combiner))
+        combines.append(rewriter.insert(reduce))
     rewriter.replace(op, [combine.result for combine in combines])
     return Partial([each for each, _ in starts], [fill for _, fill in starts], built[0], combines, nest.loops)
 
