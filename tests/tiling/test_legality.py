@@ -14,7 +14,8 @@ STENCIL = """func.func @f(%X: memref<8x8xf32>) {{
   %to = memref.subview %X[1, 1] [6, 6] [1, 1] : memref<8x8xf32> to memref<6x6xf32, strided<[8, 1], offset: 9>>
   linalg.generic {{indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (i, j)>],
                    iterator_types = ["parallel", "parallel"]}}
-      ins(%from : memref<6x6xf32, strided<[8, 1], offset: {2}>>) outs(%to : memref<6x6xf32, strided<[8, 1], offset: 9>>) {{
+      ins(%from : memref<6x6xf32, strided<[8, 1], offset: {2}>>)
+      outs(%to : memref<6x6xf32, strided<[8, 1], offset: 9>>) {{
   ^bb0(%x: f32, %y: f32):
     %twice = arith.addf %x, %x : f32
     %r = arith.subf %twice, %y : f32

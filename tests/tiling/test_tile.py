@@ -4,6 +4,8 @@ import random
 
 import numpy as np
 import pytest
+
+import tiler
 from support import (
     assert_keeps_values,
     generic,
@@ -13,8 +15,6 @@ from support import (
     mlir_transform,
     random_arguments,
 )
-
-import tiler
 from tiler.ir import Loop, root_of
 
 FORMS = ["scf.for", "scf.forall", "scf.parallel", "affine.for", "linalg.tiled_loop"]
