@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from tiler.dialects.transform.base import ANY_PARAM
 from tiler.dialects.transform.tiling import TileUsingFor, TileUsingForall
 from tiler.errors import TransformError, count, did_you_mean
 from tiler.ir import Expr, Tileable
@@ -132,12 +133,25 @@ def _tile_each(
         made.append(driver.tile(run, op, cuts, form, places) if cuts else driver.Tiled(op, [], op.results))
         spellings.append(_spelling(run, form, sizes, threads, order if loops != sorted(loops) else [], places))
     export_tiling(run, form, spellings)
+    _check_parameters(run, form, amounts)
     if len(ops) == 1 and not threads:
         export_fitted_sizes(run, cuts)
     levels = transposed([each.loops for each in made])
     if not ops and isinstance(amounts, list | tuple):  # a script still names a handle for each loop
         levels = tuple([] for amount in amounts if amount != 0)
     return {"tiled": [each.op for each in made], "loop": levels[0] if levels else [], "loops": levels}
+
+
+def _check_parameters(run: Run, form: str, amounts: Any) -> None:
+    """MLIR's tiling ops take fewer kinds of parameter than tiler does."""
+    sizes = amounts.values() if isinstance(amounts, dict) else amounts if isinstance(amounts, list) else ()
+    if form == "scf.forall" and any(
+        isinstance(size, Handle) and size._kind == "param" and len(size) > 1 for size in sizes
+    ):
+        run.cannot_export("MLIR's tile_using_forall takes one size from a parameter, not one for each op")
+    line = run.call.script_op
+    if form == "scf.for" and line and any(value.type == ANY_PARAM for value in line.operands):
+        run.cannot_export("MLIR crashes on a tile size of type !transform.any_param; use !transform.param<i64>")
 
 
 def _amounts(run: Run, op: Tileable, ops: Sequence[Tileable], given: Any, threads: bool) -> tuple[Any, list[Expr]]:
