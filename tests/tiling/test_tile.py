@@ -229,6 +229,11 @@ def test_interchange_swaps_loops_that_exist():
 @pytest.mark.parametrize("buffers", [False, True])
 def test_slices_of_an_empty_axis_are_valid_mlir(buffers):
     s = matmul(7, 5, 0, buffers=buffers).tile_to_for("linalg.matmul", [3, 2])
-    for each in (s, s.canonicalize(), s.tile_to_for(s.tiled, {"k": 4})):
+    for each in (
+        s,
+        s.canonicalize(),
+        s.tile_to_for(s.tiled, {"k": 4}),
+        matmul(0, 8, 3, buffers=buffers).tile("linalg.matmul", [4, 4], "linalg.tiled_loop"),
+    ):
         mlir_opt(each.to_mlir())
         assert_keeps_values(each)

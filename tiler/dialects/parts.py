@@ -16,10 +16,15 @@ from tiler.ir.expr import Like
 def slice_fields(rewriter: Rewriter, whole: Value, box: Box) -> dict[str, Any]:
     """The offsets, sizes and strides of a slice op."""
     offsets, sizes = indices(rewriter, box.offsets), indices(rewriter, box.sizes)
-    for axis, (offset, limit) in enumerate(zip(offsets, whole.shape)):
-        if isinstance(offset, int) and limit is not None and offset >= limit:
-            offsets[axis] = index_value(rewriter, offset)  # MLIR lets an empty slice start there, but not statically
-    return {"offsets": offsets, "sizes": sizes, "strides": [1] * len(sizes)}
+    return {"offsets": valid_offsets(rewriter, whole, offsets), "sizes": sizes, "strides": [1] * len(sizes)}
+
+
+def valid_offsets(rewriter: Rewriter, whole: Value, offsets: Iterable[Index]) -> list[Index]:
+    """MLIR lets an empty slice start at the end of an axis, but only at a dynamic offset."""
+    return [
+        index_value(rewriter, offset) if isinstance(offset, int) and limit is not None and offset >= limit else offset
+        for offset, limit in zip(offsets, whole.shape)
+    ]
 
 
 def take_part(rewriter: Rewriter, whole: Value, box: Box) -> Value:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tiler.analysis.invariance import inner_values
 from tiler.dialects.linalg.tiled_loop import TiledLoop
-from tiler.dialects.parts import take_part
+from tiler.dialects.parts import take_part, valid_offsets
 from tiler.dialects.slices import Dimension, Slice
 from tiler.dialects.tensor.slices import ExtractSlice, InsertSlice
 from tiler.ir import Box, Expr, Op, OpaqueAttr, Rewriter, Value, bounds
@@ -125,7 +125,8 @@ class _Lowering:
             at.replace_uses(argument, self.inits[argument], lambda user: isinstance(user, Dimension))
             cut = {bands[number].axis for bands in self.bands.values()}
             for each in slices:
-                at.update(each, offsets=[0 if axis in cut else offset for axis, offset in enumerate(each.offsets)])
+                offsets = [0 if axis in cut else offset for axis, offset in enumerate(each.offsets)]
+                at.update(each, offsets=valid_offsets(at, each.whole, offsets))
             slices[0].result.type = current[argument].type
         yielded = at.inline(self.loop.body, [*variables, *current.values()])
         values = [value for (argument, _), value in zip(self.loop.updated, yielded) if argument in self.changed]
