@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tiler.ir import Type, Value
+from tiler.ir import Type
 from tiler.runtime.native.builder import Builder, Int, Val
 from tiler.runtime.native.elements import memory_type
 
 
 class Buffer(NamedTuple):
     element: Type
-    root: Value  # the argument, allocation or other value that it is a view of
     block: Val  # the heap block that it lies in; null for any other memory
     base: Val  # where its offset counts from
     capacity: Int  # bytes from `base` on
@@ -44,9 +43,8 @@ class Buffer(NamedTuple):
         return self._replace(sizes=tuple(sizes), strides=tuple(strides))
 
 
-def whole_buffer(code: Builder, root: Value, block: Val, pointer: Val, sizes: Sequence[Int]) -> Buffer:
+def whole_buffer(code: Builder, element: Type, block: Val, pointer: Val, sizes: Sequence[Int]) -> Buffer:
     """A row-major buffer that is all of its memory."""
-    element = root.type.element_type
     memory_type(element)
     capacity = code.mul(element.dtype.itemsize, *sizes)
-    return Buffer(element, root, block, pointer, capacity, pointer, (), ()).row_major(code, sizes)
+    return Buffer(element, block, pointer, capacity, pointer, (), ()).row_major(code, sizes)

@@ -14,15 +14,25 @@ import numpy as np
 from tiler.dialects.memref.allocation import Global
 from tiler.dialects.vector.output import Print
 from tiler.errors import RunError, UnsupportedError
-from tiler.ir import INDEX, DenseAttr, DenseResourceAttr, IntegerType, MemRefType, Module, Type, VectorType, root_of
+from tiler.ir import (
+    INDEX,
+    DenseAttr,
+    DenseResourceAttr,
+    FunctionType,
+    IntegerType,
+    MemRefType,
+    Module,
+    Type,
+    VectorType,
+    root_of,
+)
 from tiler.runtime.arguments import Caller, find_function
 from tiler.runtime.jit import MachineCode
-from tiler.runtime.native import lowering  # noqa: F401  (registers the lowerings)
-from tiler.runtime.native.emitter import MAX_BYTES, Emitter
+from tiler.runtime.native.emitter import MAX_BYTES
 from tiler.runtime.native.passing import unit_strides
 from tiler.runtime.native.program import ENTRY, Program
 from tiler.runtime.native.support import Run, support
-from tiler.transforms.bufferize import Copy, bufferized
+from tiler.transforms.bufferize import Bufferized, Copy, bufferized
 
 MAX_THREADS = 256
 _PRINTER = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_void_p)
@@ -31,26 +41,21 @@ _PRINTER = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_void_p)
 class Compiled:
     """A function as machine code. Call it as you would `tiler.run`: with NumPy arrays and scalars."""
 
-    def __init__(
-        self,
-        module: Module,
-        function: str | None = None,
-        threads: int = 1,
-        *,
-        emitter: type[Emitter] = Emitter,
-        overwrite_arguments: bool = False,
-    ) -> None:
+    def __init__(self, module: Module, function: str | None = None, threads: int = 1) -> None:
         if isinstance(threads, bool) or not isinstance(threads, numbers.Integral) or not 1 <= threads <= MAX_THREADS:
             raise RunError(f"threads must be a whole number from 1 to {MAX_THREADS}, not {repr(threads)[:40]}")
         entry = find_function(module, function)
-        self._caller, self._threads = Caller(entry), int(threads)
+        self._caller: Caller = Caller(entry)
+        self._threads: int = int(threads)
         self._names: dict[int | None, str] = {op.id: op.name for op in root_of(module).walk()}
-        self._on_buffers = bufferized(module, entry, overwrite_arguments)
-        self._signature = self._on_buffers.function.function_type
-        self._program = Program(self._on_buffers.function, self._threads, emitter)
-        self._code = MachineCode(self._program.text, support().addresses)
-        self._address = self._code.address(ENTRY)
-        self._initial = {each: _initial_value(each) for each in self._program.globals if isinstance(each, Global)}
+        self._on_buffers: Bufferized = bufferized(module, entry)
+        self._signature: FunctionType = self._on_buffers.function.function_type
+        self._program: Program = Program(self._on_buffers.function, self._threads)
+        self._code: MachineCode = MachineCode(self._program.text, support().addresses)
+        self._address: int = self._code.address(ENTRY)
+        self._initial: dict[Global, np.ndarray] = {
+            each: _initial_value(each) for each in self._program.globals if isinstance(each, Global)
+        }
         for array in self._initial.values():
             array.flags.writeable = False
 

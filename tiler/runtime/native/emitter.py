@@ -56,13 +56,7 @@ class Check(NamedTuple):
 
 
 class Emitter:
-    """Every access to a buffer goes through `load` and `store`, and every new buffer comes from `allocate`.
-
-    So a subclass can watch memory by overriding those. `op` is then the op at work, and `Buffer.root` says whose
-    memory it is.
-    """
-
-    defers_loads = True  # a vector is loaded where it is used. With False, all of it is loaded where it is read.
+    """Every access to a buffer goes through `load` and `store`, and every new buffer comes from `allocate`."""
 
     def __init__(self, program: Program, function: Op, signature: str) -> None:
         self.program = program
@@ -110,7 +104,11 @@ class Emitter:
     def _compound(self, kind: str, args: list[Int]) -> Int:
         code = self.code
         if kind in ("*", "min", "max"):
-            return functools.reduce({"*": code.mul, "min": code.least, "max": code.greatest}[kind], args)  # type: ignore[arg-type]
+            return (
+                code.mul(*args)
+                if kind == "*"
+                else functools.reduce(code.least if kind == "min" else code.greatest, args)
+            )
         self.require(code.compare(args[1], "ne", 0), f"{kind} by zero")
         return 0 if args[1] == 0 else getattr(code, kind)(*args)
 
@@ -350,7 +348,7 @@ class Emitter:
             cell = code.cell(f"[{room} x i8]", ", align 64")
             with code.at(code.prologue):  # LLVM may drop a bounds check on what is loaded from an unset frame
                 code.do(f"call void @llvm.memset.p0.i64({cell}, i8 0, i64 {room}, i1 false)")
-            return whole_buffer(code, value, NULL, cell, sizes)
+            return whole_buffer(code, element, NULL, cell, sizes)
         total: Int = itemsize
         for each in sizes:
             total = self.capped_product(total, each, 2 * MAX_BYTES)
@@ -365,7 +363,7 @@ class Emitter:
             self.lifetimes.ending.setdefault(last_user, []).append(value)
         else:
             self.unfreed += 1
-        return whole_buffer(code, value, pointer, pointer, sizes)
+        return whole_buffer(code, element, pointer, pointer, sizes)
 
     def capped_product(self, first: Int, second: Int, cap: int) -> Int:
         """The product of two numbers that are not negative, or `cap` if that is less. It cannot overflow."""
@@ -378,7 +376,7 @@ class Emitter:
     def sweeper(self) -> Callable[[Iterable[Any]], None]:
         """Gives `sweep(contents)`, which frees what was allocated since this point and is none of those contents."""
         code, unfreed = self.code, self.unfreed
-        start, marks = code.slot(), []
+        start, marks = code.slot(), list[Val]()
 
         def sweep(contents: Iterable[Any]) -> None:
             if self.unfreed > unfreed:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tiler.errors import UnsupportedError
-from tiler.ir import MemRefType, UnrankedType, Value, VectorType
+from tiler.ir import MemRefType, Type, UnrankedType, Value, VectorType
 from tiler.runtime.native import elements
 from tiler.runtime.native.buffers import Buffer
 from tiler.runtime.native.builder import Int, Val, val
@@ -61,8 +61,8 @@ class VectorForm(Form):
 class BufferForm(Form):
     """The block, the base, the first element and the capacity, then each size and stride that is None here."""
 
-    def __init__(self, model: Buffer, static: Sequence[int | None]) -> None:
-        self.model, self.static = model, static
+    def __init__(self, element: Type, static: Sequence[int | None]) -> None:
+        self.element, self.static = element, static
         self.blanks = [Val("ptr", "")] * 3 + [Val("i64", "")] * (1 + list(static).count(None))
 
     def split(self, e: Emitter, content: Buffer) -> list[Val]:
@@ -77,9 +77,7 @@ class BufferForm(Form):
         block, base, pointer, capacity = (next(parts) for _ in range(4))
         numbers: tuple[Int, ...] = tuple(next(parts) if static is None else static for static in self.static)
         rank = len(numbers) // 2
-        return Buffer(
-            self.model.element, self.model.root, block, base, capacity, pointer, numbers[:rank], numbers[rank:]
-        )
+        return Buffer(self.element, block, base, capacity, pointer, numbers[:rank], numbers[rank:])
 
 
 def form_of(e: Emitter, value: Value, example: Any = None, in_slots: bool = False) -> Form:
@@ -90,8 +88,7 @@ def form_of(e: Emitter, value: Value, example: Any = None, in_slots: bool = Fals
     if isinstance(type_, MemRefType):
         elements.register_type(type_.element)
         strides = unit_strides(type_)
-        blank = Val("ptr", "")
-        return BufferForm(Buffer(type_.element, value, blank, blank, 0, blank, (), ()), [*type_.shape, *strides])
+        return BufferForm(type_.element, [*type_.shape, *strides])
     if isinstance(type_, VectorType):
         require_small(type_)
         width, shape = 1 if in_slots else e.width(type_.element), type_.static_shape
@@ -111,7 +108,7 @@ def exact_form(e: Emitter, value: Value) -> Form:
     """A form for the value's present content, which keeps all that is known of it."""
     content = e[value]
     if isinstance(content, Buffer):
-        return BufferForm(content, [n if isinstance(n, int) else None for n in content.sizes + content.strides])
+        return BufferForm(content.element, [n if isinstance(n, int) else None for n in content.sizes + content.strides])
     return form_of(e, value, in_slots=True)
 
 

@@ -9,6 +9,7 @@ from tiler.dialects.func import Func
 from tiler.errors import UnsupportedError
 from tiler.ir import MemRefType, Op, Value
 from tiler.runtime.host import vector_bytes
+from tiler.runtime.native import lowering  # noqa: F401  (registers the lowerings)
 from tiler.runtime.native.buffers import whole_buffer
 from tiler.runtime.native.builder import NULL, Int, Val
 from tiler.runtime.native.emitter import THREAD, Check, Emitter
@@ -26,8 +27,8 @@ class Program:
     It returns true if the run must stop. The entry's memref arguments are a pointer and then the sizes.
     """
 
-    def __init__(self, function: Func, threads: int = 1, emitter: type[Emitter] = Emitter) -> None:
-        self.threads, self.emitter = threads, emitter
+    def __init__(self, function: Func, threads: int = 1) -> None:
+        self.threads = threads
         self.checks: list[Check] = []
         self.globals: list[Any] = []  # what each entry of the run's table points at: a global, or a `vector.print`
         self.declarations: dict[str, None] = {}
@@ -61,7 +62,7 @@ class Program:
 
     def _define(self, function: Func, head: str, receive: Callable[[Emitter, Sequence[Value]], list[Any]]) -> None:
         (body,) = function.blocks
-        e = self.emitter(self, function, f"{head}(ptr noalias {THREAD.text}, ptr noalias {SLOTS.text})")
+        e = Emitter(self, function, f"{head}(ptr noalias {THREAD.text}, ptr noalias {SLOTS.text})")
         sweep = e.sweeper()
         results = e.run_block(body, receive(e, body.args))
         forms = [form_of(e, value, in_slots=True) for value in body.yielded]
@@ -87,7 +88,7 @@ class Program:
                 pointer = read_slot(e, SLOTS, number, "ptr")
                 given = [read_slot(e, SLOTS, number + 1 + axis, "i64") for axis in range(value.rank)]
                 sizes: list[Int] = [size if static is None else static for size, static in zip(given, value.shape)]
-                contents.append(whole_buffer(e.code, value, NULL, pointer, sizes))
+                contents.append(whole_buffer(e.code, value.type.element, NULL, pointer, sizes))
                 number += 1 + value.rank
             else:
                 contents += read_slots(e, e.code.offset("i64", SLOTS, number), [form])

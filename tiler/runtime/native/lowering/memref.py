@@ -65,7 +65,7 @@ def clone(e: Emitter, op: bufferization.Clone) -> Buffer:
 @lowers(allocation.GetGlobal)
 def get_global(e: Emitter, op: allocation.GetGlobal) -> Buffer:
     pointer = e.program.global_pointer(e, op.definition)
-    return whole_buffer(e.code, op.output, NULL, pointer, op.output.shaped.static_shape)
+    return whole_buffer(e.code, op.output.shaped.element, NULL, pointer, op.output.shaped.static_shape)
 
 
 @lowers(access.Copy)

@@ -128,7 +128,7 @@ def _on_threads(e: Emitter, op: Loop) -> list[Any]:
 
     name = f"parallel.{len(program.definitions)}"
     parameters = f"ptr noalias {THREAD.text}, ptr noalias %captured, i64 %first, i64 %count"
-    inner = program.emitter(program, op, f"internal i1 @{name}({parameters})")
+    inner = Emitter(program, op, f"internal i1 @{name}({parameters})")
     inner.threaded = False
     received = read_slots(inner, Val("ptr", "%captured"), forms)
     inner.contents = literal | dict(zip(captured, received))

@@ -81,15 +81,14 @@ class Window:
     def read(self, others: Callable[[], Lanes]) -> Lanes:
         """`others` gives the lanes that are off."""
         e, buffer = self.e, self.buffer
-        if self.mask is None and e.defers_loads:
+        if self.mask is None:
             shape = self.shape[: self.axis + 1]
             read = Read(shape, self.width > 1, lambda point, lanes: e.load(buffer, buffer.offset(e.code, point), lanes))
             return e.registers.add(read, self.shape)
         lanes = np.empty(self.shape, int)
         for key, offset in self._pieces():
-            mask = None if self.mask is None else e.registers.gather(self.mask[key])
-            lanes[key] = e.registers.hold(e.load(buffer, offset, lanes[key].size, mask))
-        return lanes if self.mask is None else select(e, buffer.element, self.mask, lanes, others())
+            lanes[key] = e.registers.hold(e.load(buffer, offset, lanes[key].size, e.registers.gather(self.mask[key])))
+        return select(e, buffer.element, self.mask, lanes, others())
 
     def write(self, vector: Lanes) -> None:
         e, vector = self.e, vector.reshape(self.shape)

@@ -1,0 +1,151 @@
+"""The speed of the recipes' native code beside NumPy and Halide, in f32.
+
+    env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE python benchmarks/native.py
+
+Those two variables would stop OpenBLAS from choosing its best kernel for this computer.
+"""
+
+from __future__ import annotations
+
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable
+
+import halide as hl
+import numpy as np
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import tiler
+from tiler import kernels, recipes
+
+ROUNDS = 41
+random = np.random.default_rng(0)
+
+
+def arrays(*shapes: tuple[int, ...]) -> list[np.ndarray]:
+    return [random.standard_normal(shape, np.float32) for shape in shapes]
+
+
+def compare(
+    work: str,
+    mine: Callable[[], object],
+    peer: Callable[[], object],
+    least: float,
+    rounds: int = ROUNDS,
+    pause: float = 0,
+) -> bool:
+    """The two take turns. With a pause, each turn begins by waiting for the other's threads to sleep, and warming up."""
+    samples: list[list[float]] = [[], []]
+    for _ in range(rounds + 1):
+        for job, times in zip((mine, peer), samples):
+            if pause:
+                time.sleep(pause)
+                job()
+            start = time.perf_counter()
+            job()
+            times.append(time.perf_counter() - start)
+    ours, theirs = (statistics.median(times[1:]) for times in samples)
+    holds = theirs / ours >= least
+    figures = f"tiler {ours * 1e3:.1f} ms, peer {theirs * 1e3:.1f} ms: {theirs / ours:.2f}×"
+    print(f"{work:42} {figures} (at least {least:g}: {'holds' if holds else 'MISSED'})", flush=True)
+    return holds
+
+
+def against_numpy(work: str, s: tiler.Schedule, peer: Callable, given: list, least: float, threads: int = 1) -> bool:
+    compiled = tiler.compile(s, threads)
+    with threadpool_limits(threads, "blas"):
+        np.testing.assert_allclose(compiled(*given), peer(*given), atol=1e-3)
+        return compare(work, lambda: compiled(*given), lambda: peer(*given), least, pause=0.2 * (threads > 1))
+
+
+def matmul(m: int, n: int, k: int, least: float, threads: int = 1) -> bool:
+    s = recipes.matmul(tiler.Schedule(kernels.matmul(m, n, k)))
+    work = f"matmul {m}×{n}×{k}, {threads} thread{'s' * (threads > 1)}"
+    return against_numpy(work, s, lambda a, b, c: a @ b + c, arrays((m, k), (k, n), (m, n)), least, threads)
+
+
+def matmul_bias_relu(n: int, least: float) -> bool:
+    s = recipes.matmul_bias_relu(tiler.Schedule(kernels.matmul_bias_relu(n, n, n)))
+    given = arrays((n, n), (n, n), (n,))
+    return against_numpy(f"matmul, bias and relu {n}³", s, lambda a, b, bias: np.maximum(a @ b + bias, 0), given, least)
+
+
+def blur(n: int, least: float) -> bool:
+    """Both get the recipe's tiles and vectors, run on one thread, and write into newly allocated memory."""
+    s = tiler.Schedule(kernels.blur(n, n))
+    rows, columns, lanes = recipes._blur_sizes(s)
+    source, third = hl.ImageParam(hl.Float(32), 2), hl.f32(1 / 3)
+    x, y, xi, yi = (hl.Var(name) for name in ("x", "y", "xi", "yi"))
+    blur_x, blur_y = hl.Func("blur_x"), hl.Func("blur_y")
+    blur_x[x, y] = source[x, y] * third + source[x + 1, y] * third + source[x + 2, y] * third
+    blur_y[x, y] = blur_x[x, y] * third + blur_x[x, y + 1] * third + blur_x[x, y + 2] * third
+    blur_y.tile(x, y, xi, yi, columns, rows).vectorize(xi, lanes)
+    blur_x.compute_at(blur_y, x).vectorize(x, lanes)
+    halide, compiled = blur_y.compile_to_callable([source]), tiler.compile(recipes.blur(s))
+    (image,) = arrays((n + 2, n + 2))
+
+    def peer() -> np.ndarray:
+        halide(image, out := np.empty((n, n), np.float32))
+        return out
+
+    np.testing.assert_allclose(compiled(image), peer(), atol=1e-5)
+    return compare(f"3×3 blur {n}², against Halide", lambda: compiled(image), peer, least)
+
+
+def halide_matmul(n: int, rows: int, columns: int, depth: int, width: int) -> hl.Callable:
+    """The recipe's schedule: packed panels of A and B, and a tile of C in registers."""
+    a, b, c = (hl.ImageParam(hl.Float(32), 2) for _ in range(3))
+    i, j, k, panel, ii, ji, j0 = (hl.Var(name) for name in ("i", "j", "k", "panel", "ii", "ji", "j0"))
+    packed_a, packed_b, total, out = (hl.Func(name) for name in ("packed_a", "packed_b", "total", "out"))
+    r = hl.RDom([hl.Range(0, n)])
+    packed_a[k, i] = a[k, i]
+    packed_b[j, k, panel] = b[panel * columns + j, k]
+    total[j, i] = c[j, i]
+    total[j, i] += packed_a[r.x, i] * packed_b[j % columns, r.x, j // columns]
+    out[j, i] = total[j, i]
+    out.bound(j, 0, n).bound(i, 0, n).split(j, j0, j, width).tile(j, i, ji, ii, columns, rows).reorder(ji, ii, j, i, j0)
+    out.vectorize(ji).unroll(ii).parallel(j0)
+    total.compute_at(out, j).vectorize(j).unroll(i)
+    total.update().reorder(j, i, r.x).vectorize(j).unroll(i)
+    packed_a.compute_at(out, i).vectorize(k, columns)
+    packed_b.compute_at(out, j0).vectorize(j)
+    return out.compile_to_callable([a, b, c])
+
+
+def compile_time(least: float) -> bool:
+    """Each round compiles a new size, so that no cache can help."""
+    sizes = [1024 + 64 * round_ for round_ in range(8)]
+    schedules = [recipes.matmul(tiler.Schedule(kernels.matmul(n, n, n))) for n in sizes]
+    tiles = recipes._matmul_sizes(schedules[0])
+    a, b, c = arrays(*[(1024, 1024)] * 3)
+    halide_matmul(1024, *tiles)(a, b, c, out := np.empty_like(c))
+    np.testing.assert_allclose(out, a @ b + c, atol=1e-3)
+    mine, theirs = iter(schedules), iter(sizes)
+    work = "schedule to callable, against Halide's JIT"
+    return compare(work, lambda: tiler.compile(next(mine)), lambda: halide_matmul(next(theirs), *tiles), least, 7)
+
+
+def main() -> int:
+    for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        if variable in os.environ:
+            sys.exit(f"{variable} is set.\n{__doc__}")
+    for library in threadpool_info():
+        print(
+            f"NumPy {np.__version__} uses {library['internal_api']} {library['version']}, kernel {library.get('architecture')}"
+        )
+    rows = [
+        matmul(1024, 1024, 1024, 1.0),
+        matmul(768, 1280, 640, 0.9),
+        matmul(1000, 1023, 997, 0.8),
+        matmul(1024, 1024, 1024, 0.9, threads=2),
+        matmul_bias_relu(1024, 1.1),
+        blur(4096, 0.9),
+        compile_time(4),
+    ]
+    return int(not all(rows))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
