@@ -21,14 +21,24 @@ def host_features() -> frozenset[str]:
     return frozenset(name for name, present in llvm.get_host_cpu_features().items() if present)
 
 
+def _light_passes() -> llvm.ModulePassManager:
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_always_inliner_pass()
+    passes.add_sroa_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    return passes
+
+
 class MachineCode:
     """An optimised, loaded module. Its functions can be called for as long as this object lives.
 
     The text may call the C library, and the functions whose addresses `imports` gives. LLVM neither vectorizes nor
-    unrolls, so the loops and the vectors of the machine code are those of the text.
+    unrolls, so the loops and the vectors of the machine code are those of the text. `lightly` also leaves out its
+    passes that move and merge loads and stores, which take most of its time.
     """
 
-    def __init__(self, text: str, imports: Mapping[str, int] | None = None) -> None:
+    def __init__(self, text: str, imports: Mapping[str, int] | None = None, lightly: bool = False) -> None:
         for name, address in (imports or {}).items():
             llvm.add_symbol(name, address)
         machine = target_machine()
@@ -40,8 +50,8 @@ class MachineCode:
         tuning = llvm.create_pipeline_tuning_options(speed_level=2)
         tuning.loop_vectorization = tuning.slp_vectorization = False
         tuning.loop_unrolling = tuning.loop_interleaving = False
-        passes = llvm.create_pass_builder(machine, tuning)
-        passes.getModulePassManager().run(module, passes)
+        builder = llvm.create_pass_builder(machine, tuning)
+        (_light_passes() if lightly else builder.getModulePassManager()).run(module, builder)
         self.llvm_ir = str(module)  # taken now, since generating code rewrites the module
         self._engine = llvm.create_mcjit_compiler(module, machine)
         self._engine.finalize_object()

@@ -82,6 +82,7 @@ class Builder:
         self.work = 0  # roughly, the instructions that have run since the start of the innermost loop's body
         self.size = 0
         self._numbers = itertools.count()
+        self._ceilings: dict[Val, int] = {}
 
     def text(self) -> str:
         def flat(slot: Slot) -> Iterator[str]:
@@ -247,7 +248,19 @@ class Builder:
     def least(self, left: Int, right: Int) -> Int:
         if isinstance(left, int) and isinstance(right, int):
             return min(left, right)
-        return self.intrinsic("smin", val(left), val(right))
+        smaller = self.intrinsic("smin", val(left), val(right))
+        self.note_ceiling(smaller, left)
+        self.note_ceiling(smaller, right)
+        return smaller
+
+    def ceiling(self, item: Int) -> int | None:
+        return item if isinstance(item, int) else self._ceilings.get(item)
+
+    def note_ceiling(self, item: Int, limit: Int) -> None:
+        """Remember that `item` is at most `limit`. It only decides which loops count as short."""
+        known = [each for each in map(self.ceiling, (item, limit)) if each is not None]
+        if isinstance(item, Val) and known:
+            self._ceilings[item] = min(known)
 
     def greatest(self, left: Int, right: Int) -> Int:
         if isinstance(left, int) and isinstance(right, int):

@@ -68,6 +68,7 @@ class Emitter:
         self.loop_indices: list[Sequence[Int]] = []  # of the enclosing structured ops
         self.threaded = program.threads > 1
         self.lifetimes = Lifetimes()
+        self.proofs: dict[Expr, bool] = {}  # whether each is known not to be negative
         self.frame_bytes = 0
         self.unfreed = 0  # counts the allocations so far that only a sweep will free
 
@@ -179,7 +180,13 @@ class Emitter:
     def at_most(self, small: Int, large: Int, claim: tuple[Like, Like]) -> Int:
         """The condition `small <= large`; True if the same `claim` about the IR's values can be proved."""
         known = isinstance(small, int) and isinstance(large, int)
-        return True if not known and bounds.at_most(*claim) else self.code.compare(small, "sle", large)
+        if not known:
+            margin = Expr.of(claim[1]) - claim[0]
+            if margin not in self.proofs:
+                self.proofs[margin] = bounds.at_most(0, margin)
+            if self.proofs[margin]:
+                return True
+        return self.code.compare(small, "sle", large)
 
     def same_size(self, first: Value, first_axis: int, second: Value, second_axis: int) -> Int:
         a, b = self[first].sizes[first_axis], self[second].sizes[second_axis]
@@ -236,7 +243,8 @@ class Emitter:
         if trips == 1:
             yield 0
             return
-        code, most = self.code, trips if isinstance(trips, int) else most
+        code = self.code
+        most = code.ceiling(trips) if most is None else most
         self.registers.settle()
         counter, label, before = code.cell("i64"), code.unique(f"loop_{name}"), code.work
         code.do(f"store i64 0, {counter}")
@@ -297,7 +305,7 @@ class Emitter:
         with ExitStack() as stack:
             point = []
             for axis, size in enumerate(sizes):
-                most = bounds.upper_bound(claims[axis]) if claims and isinstance(size, Val) else None
+                most = bounds.upper_bound(claims[axis]) if claims and self.code.ceiling(size) is None else None
                 point.append(stack.enter_context(self.count(size, names[axis] if names else "n", most)))
             stack.enter_context(self.named(names, point))
             yield point

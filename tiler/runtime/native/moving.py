@@ -43,7 +43,8 @@ def _sweep(
         done: Int = 0
         if not isinstance(length, int) or length > _UNROLLED_MOVES * width:
             trips = code.floordiv(length, width)
-            with e.count(trips) as number:
+            longest = code.ceiling(length)
+            with e.count(trips, most=longest and longest // width) as number:
                 move_at(code.mul(number, width), width)
             done = code.mul(trips, width)
         if isinstance(length, int) and isinstance(done, int):

@@ -141,9 +141,16 @@ def pad(e: Emitter, op: PadInto) -> None:
     signs = code.all([e.at_most(0, amount, (0, bounds.expr_of(claim))) for amount, claim in amounts])
     e.require(signs, "padding cannot be negative, but low is ", low, " and high is ", high)
     shape = list(map(code.add, low, source.sizes, high))
-    no_overflow = (code.compare(amount, "sle", size) for amount, size in zip(low + high, dest.sizes * 2))
-    fits = code.all([*e.equal_sizes(shape, dest.sizes), *no_overflow])
-    e.require(fits, "the padded shape is ", shape, ", but its result has the shape ", dest.sizes)
+    fits = []
+    for axis, size in enumerate(dest.sizes):
+        claim = bounds.size_of(op.source, axis) + bounds.expr_of(op.low[axis]) + bounds.expr_of(op.high[axis])
+        if not bounds.equal(claim, bounds.size_of(op.dest, axis)):
+            fits.append(code.compare(shape[axis], "eq", size))
+        if not isinstance(size, int) or fits:  # the sum may have wrapped round
+            fits += [code.compare(amount, "sle", size) for amount in (low[axis], high[axis])]
+        for part in (low[axis], source.sizes[axis], high[axis]):
+            code.note_ceiling(part, size)
+    e.require(code.all(fits), "the padded shape is ", shape, ", but its result has the shape ", dest.sizes)
     moving.copy(e, source, dest.part(code, low, source.sizes))
     for axis in range(len(shape)):
         for start, length in ((0, low[axis]), (code.add(low[axis], source.sizes[axis]), high[axis])):
