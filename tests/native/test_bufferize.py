@@ -155,7 +155,8 @@ def test_values_and_copies(name):
     assert len(compiled.copies) == copies, compiled
     for options in ({}, {"bufferize_function_boundaries": True}):
         on_buffers = tiler.parse(tiler.Schedule(module).one_shot_bufferize(**options).to_mlir())
-        assert_same_outputs(outputs_of(on_buffers, *arguments)[: len(expected)], expected)
+        for engine in ("reference", "native")[: 2 - len(options)]:
+            assert_same_outputs(outputs_of(on_buffers, *arguments, engine=engine)[: len(expected)], expected)
 
 
 @pytest.mark.parametrize("layout", [None, "IdentityLayoutMap", "FullyDynamicLayoutMap"])
