@@ -36,7 +36,7 @@ def compare(
     rounds: int = ROUNDS,
     pause: float = 0,
 ) -> bool:
-    """The two take turns. With a pause, each turn begins by waiting for the other's threads to sleep, and warming up."""
+    """The two take turns. With a pause, each first waits for the other's threads to sleep, and warms up."""
     samples: list[list[float]] = [[], []]
     for _ in range(rounds + 1):
         for job, times in zip((mine, peer), samples):
@@ -94,31 +94,30 @@ def blur(n: int, least: float) -> bool:
     return compare(f"3×3 blur {n}², against Halide", lambda: compiled(image), peer, least)
 
 
-def halide_matmul(n: int, rows: int, columns: int, depth: int, width: int) -> hl.Callable:
-    """The recipe's schedule: packed panels of A and B, and a tile of C in registers."""
+def halide_matmul(n: int, rows: int, columns: int, width: int) -> hl.Callable:
+    """The recipe's schedule: packed panels of B, and a tile of C in registers."""
     a, b, c = (hl.ImageParam(hl.Float(32), 2) for _ in range(3))
     i, j, k, panel, ii, ji, j0 = (hl.Var(name) for name in ("i", "j", "k", "panel", "ii", "ji", "j0"))
-    packed_a, packed_b, total, out = (hl.Func(name) for name in ("packed_a", "packed_b", "total", "out"))
+    packed_b, total, out = (hl.Func(name) for name in ("packed_b", "total", "out"))
     r = hl.RDom([hl.Range(0, n)])
-    packed_a[k, i] = a[k, i]
     packed_b[j, k, panel] = b[panel * columns + j, k]
     total[j, i] = c[j, i]
-    total[j, i] += packed_a[r.x, i] * packed_b[j % columns, r.x, j // columns]
+    total[j, i] += a[r.x, i] * packed_b[j % columns, r.x, j // columns]
     out[j, i] = total[j, i]
     out.bound(j, 0, n).bound(i, 0, n).split(j, j0, j, width).tile(j, i, ji, ii, columns, rows).reorder(ji, ii, j, i, j0)
     out.vectorize(ji).unroll(ii).parallel(j0)
     total.compute_at(out, j).vectorize(j).unroll(i)
-    total.update().reorder(j, i, r.x).vectorize(j).unroll(i)
-    packed_a.compute_at(out, i).vectorize(k, columns)
-    packed_b.compute_at(out, j0).vectorize(j)
+    total.update().reorder(j, i, r.x).vectorize(j).unroll(i).unroll(r.x, 4)
+    packed_b.compute_at(out, j0).reorder(j, panel, k).vectorize(j)
     return out.compile_to_callable([a, b, c])
 
 
 def compile_time(least: float) -> bool:
     """Each round compiles a new size, so that no cache can help."""
-    sizes = [1024 + 64 * round_ for round_ in range(8)]
+    sizes = [1024 * (1 + round_) for round_ in range(8)]
     schedules = [recipes.matmul(tiler.Schedule(kernels.matmul(n, n, n))) for n in sizes]
-    tiles = recipes._matmul_sizes(schedules[0])
+    rows, columns, _, width = recipes._matmul_sizes(schedules[0])
+    tiles = rows, columns, width
     a, b, c = arrays(*[(1024, 1024)] * 3)
     halide_matmul(1024, *tiles)(a, b, c, out := np.empty_like(c))
     np.testing.assert_allclose(out, a @ b + c, atol=1e-3)
@@ -132,9 +131,8 @@ def main() -> int:
         if variable in os.environ:
             sys.exit(f"{variable} is set.\n{__doc__}")
     for library in threadpool_info():
-        print(
-            f"NumPy {np.__version__} uses {library['internal_api']} {library['version']}, kernel {library.get('architecture')}"
-        )
+        blas = f"{library['internal_api']} {library['version']}"
+        print(f"NumPy {np.__version__} uses {blas} with the kernel {library.get('architecture')}")
     rows = [
         matmul(1024, 1024, 1024, 1.0),
         matmul(768, 1280, 640, 0.9),

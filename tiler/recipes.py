@@ -6,8 +6,10 @@ registers and caches.
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
+from tiler.dialects.linalg.contractions import Matmul
 from tiler.dialects.linalg.structured import Structured
 from tiler.errors import TransformError
 from tiler.ir import Value, root_of
@@ -29,9 +31,9 @@ def matmul(schedule: Schedule) -> Schedule:
     s: Any = schedule
     rows, columns, depth, width = _matmul_sizes(schedule)
     s = s.tile_to_forall("linalg.matmul", {"j": width})  # a band of columns for each thread
-    s = s.tile_to_for(s.tiled, {"k": depth})  # so that a panel of A stays in the first cache
+    s = s.tile_to_for(s.tiled, {"k": depth})  # so that a tile's rows of A stay in the first cache
     s = s.tile_to_for(s.tiled, {"i": rows, "j": columns})  # a tile of C that fits in the registers
-    return _packed_kernel(s, s.tiled).canonicalize()
+    return _packed_kernel(s, s.tiled, s.loops[0], _k_step(schedule))
 
 
 def matmul_bias_relu(schedule: Schedule) -> Schedule:
@@ -47,9 +49,9 @@ def matmul_bias_relu(schedule: Schedule) -> Schedule:
     rows, columns, _, width = _matmul_sizes(schedule)
     s = s.fuse(s.match(attributes={"relu": True}), {"j": width}, use_forall=True)
     s = s.fuse(s.tiled, {"i": rows, "j": columns})
+    row_loop = s.loops[0]
     s = s.apply_patterns(patterns=["tensor.fold_tensor_empty"])  # temporaries as small as a tile
-    s = _packed_kernel(s, s.match("linalg.matmul"))
-    return s.vectorize(s.match(["linalg.fill", "linalg.generic"])).canonicalize()
+    return _packed_kernel(s, s.match("linalg.matmul"), row_loop, _k_step(schedule))
 
 
 def blur(schedule: Schedule) -> Schedule:
@@ -75,25 +77,36 @@ def blur(schedule: Schedule) -> Schedule:
     return s.canonicalize()
 
 
-def _packed_kernel(s: Any, tile: Handle) -> Any:
-    """Turn a matmul on a register tile, inside its loops over i and j, into vector code that reads packed panels."""
-    s = s.pad(tile, padding_dimensions=["i", "j"], nofold_flags=[True, True, False], copy_back_op="none")
-    padded, (a, b, *_) = s.padded, s.pads
-    s = s.hoist_pad(b, 2)  # every panel of B is packed once, before both loops
-    s = s.hoist_pad(a, 1)  # a panel of A, once for each row of tiles
-    s = s.tile_to_for(padded, {"k": 1})
-    (k_loop,) = s.loops
-    s = s.vectorize(s.tiled, create_named_contraction=True)
-    return s.hoist_loop_invariant_subsets(k_loop)  # the tile of C stays in registers throughout
+def _packed_kernel(s: Any, tile: Handle, row_loop: Handle, k_step: int) -> Any:
+    """Turn a matmul on a register tile, inside its loops over i and j, into vector code that reads a packed B."""
+    s = s.tile_to_for(tile, {"k": k_step})
+    s = s.pad(s.tiled, padding_dimensions=["j"], nofold_flags=[False, True, False], copy_back_op="none")
+    b, *ragged_c = s.pads
+    for c in ragged_c:
+        s = s.hoist_pad(c, 1)  # once for the whole sum
+    loops = len(s.match("scf.for"))
+    s = s.hoist_pad(b, 3)  # B's block is packed before the loops, as one contiguous panel for each tile
+    if len(s.match("scf.for")) == loops + 2:  # a block of a single tile needs fewer loops
+        s = s.interchange(s.get_parent_op(s.hoisted, "scf.for", nth_parent=2), [1, 0])  # read B row by row
+    s = s.peel(row_loop)  # the last few rows get a kernel of their own, so that no other needs a mask
+    k_loops = s.get_parent_op("linalg.matmul", "scf.for")
+    s = s.vectorize(s.match(["linalg.fill", "linalg.matmul", "linalg.generic"]), create_named_contraction=True)
+    s = s.hoist_loop_invariant_subsets(k_loops)  # the tile of C stays in registers throughout
+    return s.canonicalize()
+
+
+def _k_step(schedule: Schedule) -> int:
+    """How many terms of the sum one iteration adds: up to four, if that leaves no remainder."""
+    return math.gcd(4, *(op.inputs[0].shape[1] or 1 for op in root_of(schedule.module).find(Matmul)))
 
 
 def _matmul_sizes(schedule: Schedule) -> tuple[int, int, int, int]:
     """The rows and columns of the register tile, and the depth and width of a packed block of B."""
-    itemsize = _itemsize(schedule)
-    first_cache, *_ = host.cache_sizes()
+    itemsize, first_cache = _itemsize(schedule), host.cache_sizes()[0]
     # Six rows of sums, one row of B and one element of A fill the registers.
     rows, columns = 6, host.vector_registers() // 8 * host.vector_bytes() // itemsize
-    return rows, columns, first_cache // 16 // itemsize, 512
+    depth = first_cache // 8 // itemsize  # those rows of A take three quarters of the first cache
+    return rows, columns, depth, 512
 
 
 def _blur_sizes(schedule: Schedule) -> tuple[int, int, int]:

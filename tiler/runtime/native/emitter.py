@@ -335,6 +335,11 @@ class Emitter:
             name = f"llvm.masked.store.{_vector_suffix(stored)}.p0"
             code.do(f"call void @{name}({self._as_vector(stored)}, {address}, i32 1, {self._as_vector(mask)})")
 
+    def prefetch(self, buffer: Buffer, offset: Int, write: bool = False, locality: int = 3) -> None:
+        """A hint, which may point anywhere."""
+        options = (Val("i32", str(number)) for number in (int(write), locality, 1))
+        self.code.call("void", "llvm.prefetch.p0", buffer.address(self.code, offset), *options)
+
     def _as_vector(self, item: Val) -> str:
         if item.lanes > 1:
             return str(item)

@@ -34,8 +34,7 @@ def hint(e: Emitter, op: Op) -> None:
     if isinstance(op, access.PrefetchHint) and op.is_data:
         buffer: Buffer = e[op.memref]
         point = [e.evaluate(each) for each in op.subscripts] if hasattr(op, "subscripts") else e.indices(op.indices)
-        options = (Val("i32", str(int(number))) for number in (op.is_write, op.locality, 1))
-        e.code.call("void", "llvm.prefetch.p0", buffer.address(e.code, buffer.offset(e.code, point)), *options)
+        e.prefetch(buffer, buffer.offset(e.code, point), op.is_write, op.locality)
 
 
 @lowers(bufferization.Dealloc)

@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
 
 from tiler.dialects.affine import access as affine
+from tiler.dialects.scf.sequential import CarryingLoop
 from tiler.dialects.vector import memory
 from tiler.dialects.vector.lanes import shape_of
 from tiler.dialects.vector.transfer import Transfer, TransferRead, TransferWrite
 from tiler.errors import UnsupportedError
 from tiler.ir import I1, Expr, Value, bounds
+from tiler.runtime.host import cache_sizes
 from tiler.runtime.native.buffers import Buffer
 from tiler.runtime.native.builder import Int, Val
 from tiler.runtime.native.emitter import Emitter, lowers
 from tiler.runtime.native.lanes import Key, Lanes, Read, chunks
 from tiler.runtime.native.lowering.arith import as_lanes
 from tiler.runtime.native.lowering.vector import active_lanes, along, below, conjunction, each_lane, select
+
+_LINE_BYTES, _AHEAD_BYTES = 64, 2048
 
 
 class Window:
@@ -34,7 +39,7 @@ class Window:
         lenient: Collection[int] = (),
     ) -> None:
         code, whole = e.code, e[array]
-        self.e, self.shape = e, tuple(shape) or (1,)
+        self.e, self.corner, self.shape = e, corner, tuple(shape) or (1,)
         starts = [e.evaluate(each) for each in corner]
         rooms = [code.sub(size, start) for size, start in zip(whole.sizes, starts)]
         begins = [e.at_most(0, start, (0, claim)) for start, claim in zip(starts, corner)]
@@ -67,6 +72,22 @@ class Window:
         harmless = each_lane(e, I1, lambda on, ok: code.binary("or", code.negate(on), ok), self.mask, inside)
         e.require(self._all(harmless), *message)
 
+    def _prefetch(self) -> None:
+        """Ask for memory ahead of a read that streams through a large buffer. CPUs stop doing so at each page."""
+        e, buffer, loop = self.e, self.buffer, self.e.op.parent
+        is_small = isinstance(buffer.capacity, int) and buffer.capacity <= cache_sizes()[1]
+        if is_small or not isinstance(loop, CarryingLoop):
+            return
+        variable, length = loop.loop_body.args[0], math.prod(self.shape)
+        following = {variable: loop.ranges[0].step + variable}
+        moves = [(start.substitute(following) - start).value for start in map(bounds.resolve, self.corner)]
+        moved = [(move, stride) for move, stride in zip(moves, buffer.strides) if move != 0]
+        known = [move * stride for move, stride in moved if isinstance(move, int) and isinstance(stride, int)]
+        if len(known) == len(moved) and sum(known) == length:
+            line = _LINE_BYTES // buffer.itemsize
+            for offset in range(0, length - line + 1, line):
+                e.prefetch(buffer, offset + _AHEAD_BYTES // buffer.itemsize)
+
     def _all(self, conditions: Lanes) -> Int:
         e, by_lanes = self.e, dict[int, Val]()
         for key in chunks(self.shape, max(range(len(self.shape)), key=lambda n: (self.shape[n] > 1, n)), e.width(I1)):
@@ -82,6 +103,7 @@ class Window:
         """`others` gives the lanes that are off."""
         e, buffer = self.e, self.buffer
         if self.mask is None:
+            self._prefetch()
             shape = self.shape[: self.axis + 1]
             read = Read(shape, self.width > 1, lambda point, lanes: e.load(buffer, buffer.offset(e.code, point), lanes))
             return e.registers.add(read, self.shape)
