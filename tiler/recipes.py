@@ -89,10 +89,11 @@ def _packed_kernel(s: Any, tile: Handle, row_loop: Handle, k_step: int) -> Any:
     if len(s.match("scf.for")) == loops + 2:  # a block of a single tile needs fewer loops
         s = s.interchange(s.get_parent_op(s.hoisted, "scf.for", nth_parent=2), [1, 0])  # read B row by row
     s = s.peel(row_loop)  # the last few rows get a kernel of their own, so that no other needs a mask
-    k_loops = s.get_parent_op("linalg.matmul", "scf.for")
     s = s.vectorize(s.match(["linalg.fill", "linalg.matmul", "linalg.generic"]), create_named_contraction=True)
-    s = s.hoist_loop_invariant_subsets(k_loops)  # the tile of C stays in registers throughout
-    return s.canonicalize()
+    s = s.canonicalize()
+    if k_loops := s.get_parent_op("vector.contract", "scf.for", allow_empty_results=True):
+        s = s.hoist_loop_invariant_subsets(k_loops).canonicalize()  # the tile of C stays in registers throughout
+    return s
 
 
 def _k_step(schedule: Schedule) -> int:

@@ -1,5 +1,7 @@
 """The recipes are right at any size and for any host, and `benchmark` reports what it should."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -50,6 +52,13 @@ def test_the_register_tile_follows_the_host(monkeypatch, vector_bytes, tile):
     monkeypatch.setattr(host, "vector_bytes", lambda: vector_bytes)
     monkeypatch.setattr(host, "vector_registers", lambda: 32)
     assert tile in assert_right("matmul", (31, 130, 20)).to_mlir()
+
+
+@pytest.mark.parametrize("name", ["matmul", "matmul_bias_relu"])
+@pytest.mark.parametrize("sizes", [(64, 128, 64), (61, 67, 71)])
+def test_the_sums_stay_in_registers(name, sizes):
+    text = getattr(recipes, name)(tiler.Schedule(getattr(kernels, name)(*sizes))).to_mlir()
+    assert len(re.findall(r"scf.for .* -> \(vector<", text)) == text.count("vector.contract") > 0
 
 
 def test_what_a_recipe_cannot_take():
