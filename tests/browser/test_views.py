@@ -19,6 +19,8 @@ def test_the_tour_runs_and_its_sliders_redraw(lab):
     expect(tiles).to_contain_text("updates [0:8, 0:16]")
     tiles.get_by_label("Iteration", exact=True).press("End")
     expect(tiles).to_contain_text("updates [32:37, 16:29]")
+    tiles.get_by_label("Iteration", exact=True).press("ArrowLeft")  # the notebook would go to the heading above
+    expect(tiles).to_contain_text("k0 = 15")
 
     explored = lab.page.locator(".tiler-row .tiler-loop-nest")
     expect(explored).to_contain_text("8×16×5, last 5×13×3")

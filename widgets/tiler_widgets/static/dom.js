@@ -48,5 +48,6 @@ export function download(name, type, content) {
 /** Make `element` a tiler widget. Keys pressed inside it are its own, not the notebook's. */
 export function adopt(element, name) {
   element.classList.add("tiler", `tiler-${name}`);
-  element.dataset.lmSuppressShortcuts = "true";
+  // The notebook's shortcuts match whatever has the focus, so the mark must be on that very element.
+  element.addEventListener("focusin", ({ target }) => (target.dataset.lmSuppressShortcuts = "true"));
 }

@@ -2,7 +2,7 @@
 import { adopt, button, download, make, put, watch } from "./dom.js";
 
 const PIXELS_PER_POINT = 1.2;
-const NARROW_PIXELS = 470;
+const NARROW_PIXELS = 520;
 const TALLEST_PIXELS = 1800;
 const LEAST_FITTED_SCALE = 0.55;
 
