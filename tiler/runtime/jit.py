@@ -23,7 +23,6 @@ def host_features() -> frozenset[str]:
 
 def _light_passes() -> llvm.ModulePassManager:
     passes = llvm.create_new_module_pass_manager()
-    passes.add_always_inliner_pass()
     passes.add_sroa_pass()
     passes.add_instruction_combine_pass()
     passes.add_simplify_cfg_pass()

@@ -172,6 +172,7 @@ def reduce(e: Emitter, op: compute.Combining, total: Lanes, factors: Sequence[La
     """
     code, element, gather = e.code, op.element, e.registers.gather
     fold, times = (functools.partial(COMBINE[combiner_class(kind, element)], code) for kind in (op.kind, "mul"))
+    widens = op.operands[0].type.element_type != element
     fuses = len(factors) == 2 and op.kind == "add" and isinstance(element, FloatType)
     steps, width = factors[0].shape[: factors[0].ndim - total.ndim], e.width(element)
     first = [factor[(0,) * len(steps) + (...,)] for factor in factors] if 0 not in steps else []
@@ -180,7 +181,8 @@ def reduce(e: Emitter, op: compute.Combining, total: Lanes, factors: Sequence[La
     for point in np.ndindex(*steps):
         e.require_small_function()
         for number, key in enumerate(keys):
-            terms = [_extended(e, gather(factor[point + key]), op) for factor in factors]
+            terms = [gather(factor[point + key]) for factor in factors]
+            terms = [_extended(e, term, op) for term in terms] if widens else terms
             if fuses:
                 new = fused_multiply_add(code, terms[0], terms[1], sums[number])
             else:
@@ -194,8 +196,6 @@ def reduce(e: Emitter, op: compute.Combining, total: Lanes, factors: Sequence[La
 
 def _extended(e: Emitter, item: Val, op: compute.Combining) -> Val:
     given, target = op.operands[0].type.element_type, elements.register_type(op.element)
-    if given == op.element:
-        return item
     if isinstance(given, FloatType) != isinstance(op.element, FloatType):
         raise UnsupportedError(f"tiler cannot compile a contraction of {given} into {op.element}")
     if isinstance(given, FloatType):

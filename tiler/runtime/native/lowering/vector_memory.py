@@ -76,7 +76,11 @@ class Window:
         """Ask for memory ahead of a read that streams through a large buffer. CPUs stop doing so at each page."""
         e, buffer, loop = self.e, self.buffer, self.e.op.parent
         is_small = isinstance(buffer.capacity, int) and buffer.capacity <= cache_sizes()[1]
-        if is_small or not isinstance(loop, CarryingLoop):
+        is_dense = all(
+            stride == math.prod(self.shape[axis + 1 :]) or self.shape[axis] == 1
+            for axis, stride in enumerate(buffer.strides)
+        )
+        if is_small or not is_dense or not isinstance(loop, CarryingLoop):
             return
         variable, length = loop.loop_body.args[0], math.prod(self.shape)
         following = {variable: loop.ranges[0].step + variable}
