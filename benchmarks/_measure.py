@@ -21,6 +21,5 @@ def medians(*jobs: Callable[[], object], rounds: int = 5) -> list[float]:
 def report(work: str, mine: float, peer: float, at_most: float, unit: str = "ms") -> None:
     scale = {"ms": 1e3, "MB": 1e-6}[unit]
     verdict = "holds" if mine <= at_most * peer else "MISSED"
-    print(
-        f"{work}: {mine * scale:.1f} {unit} / {peer * scale:.1f} {unit} = {mine / peer:.2f} (at most {at_most:g}: {verdict})"
-    )
+    figures = f"{mine * scale:.1f} {unit} / {peer * scale:.1f} {unit} = {mine / peer:.2f}"
+    print(f"{work}: {figures} (at most {at_most:g}: {verdict})")

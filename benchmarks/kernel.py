@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import os
 import subprocess
 import sys
 import tracemalloc
@@ -57,6 +59,11 @@ def peak_memory(text: str) -> int:
     return peak
 
 
+def start_python(code: str) -> None:
+    """With cached bytecode, as after an install."""
+    subprocess.run([sys.executable, "-c", code], env=os.environ | {"PYTHONDONTWRITEBYTECODE": ""}, check=True)
+
+
 def main() -> None:
     small, large = program(5_000), program(50_000)
     schedule = tiler.Schedule(tiler.parse(small))
@@ -76,11 +83,10 @@ def main() -> None:
     times = medians(lambda: tiler.run(matmul, a, b, c), lambda: np.einsum("ik,kj->ij", a, b, optimize=False), rounds=15)
     report("interpret a 256³ matmul / einsum without BLAS", *times, 10)
 
-    def importing(name: str) -> None:
-        subprocess.run([sys.executable, "-c", f"import {name}"], check=True)
-
-    mine, numpy, bare = medians(*(lambda name=name: importing(name) for name in ("tiler", "numpy", "sys")), rounds=15)
+    programs = ("pass", "import numpy", "import tiler", "import tiler; tiler.Schedule(tiler.kernels.matmul(8, 8, 8))")
+    bare, numpy, mine, first_use = medians(*(functools.partial(start_python, code) for code in programs), rounds=15)
     report("import tiler / import numpy", mine - bare, numpy - bare, 2)
+    print(f"import tiler and make a first schedule / import numpy: {(first_use - bare) / (numpy - bare):.1f}")
 
 
 if __name__ == "__main__":

@@ -51,7 +51,7 @@ class Spy(Interpreter):
     """Notes each access as (array, byte within it, the iteration of each loop around it)."""
 
     def __init__(self):
-        super().__init__()
+        super().__init__(find_races=True)  # which takes loops one iteration at a time
         self.trace = []
 
     def touch(self, elements, of, write=False):

@@ -8,9 +8,9 @@ import random
 import sys
 
 import numpy as np
-from support import assert_same_outputs, outputs_of
 
 import tiler
+from support import assert_same_outputs, outputs_of
 from tiler.ir import Loop, Tileable, root_of
 
 SIZES = [0, 1, 2, 3, 4, 4, 5, 6, 6, 7, 8, 8, 12]

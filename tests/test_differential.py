@@ -1,6 +1,7 @@
 """A quick run of the differential test. `python tests/differential.py 0 10000` is the long one."""
 
 import pytest
+
 from differential import hold
 from support import mlir_opt
 

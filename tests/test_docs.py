@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import tiler_widgets
 
 import tiler
+import tiler_widgets
 from tiler.schedule.declare import DECLARATIONS
 
 ROOT = Path(__file__).parents[1]
