@@ -112,18 +112,15 @@ def halide_matmul(n: int, rows: int, columns: int, width: int) -> hl.Callable:
     return out.compile_to_callable([a, b, c])
 
 
-def compile_time(least: float) -> bool:
-    """Each round compiles a new size, so that no cache can help."""
-    sizes = [1024 * (1 + round_) for round_ in range(8)]
-    schedules = [recipes.matmul(tiler.Schedule(kernels.matmul(n, n, n))) for n in sizes]
-    rows, columns, _, width = recipes._matmul_sizes(schedules[0])
-    tiles = rows, columns, width
-    a, b, c = arrays(*[(1024, 1024)] * 3)
-    halide_matmul(1024, *tiles)(a, b, c, out := np.empty_like(c))
+def compile_time(n: int, least: float) -> bool:
+    """Neither side keeps compiled code, so every round compiles afresh."""
+    s = recipes.matmul(tiler.Schedule(kernels.matmul(n, n, n)))
+    rows, columns, _, width = recipes._matmul_sizes(s)
+    a, b, c = arrays(*[(n, n)] * 3)
+    halide_matmul(n, rows, columns, width)(a, b, c, out := np.empty_like(c))
     np.testing.assert_allclose(out, a @ b + c, atol=1e-3)
-    mine, theirs = iter(schedules), iter(sizes)
     work = "schedule to callable, against Halide's JIT"
-    return compare(work, lambda: tiler.compile(next(mine)), lambda: halide_matmul(next(theirs), *tiles), least, 7)
+    return compare(work, lambda: tiler.compile(s), lambda: halide_matmul(n, rows, columns, width), least, 15)
 
 
 def main() -> int:
@@ -140,7 +137,7 @@ def main() -> int:
         matmul(1024, 1024, 1024, 0.9, threads=2),
         matmul_bias_relu(1024, 1.1),
         blur(4096, 0.9),
-        compile_time(4),
+        compile_time(1024, 4),
     ]
     return int(not all(rows))
 
