@@ -34,14 +34,14 @@ def compare(
     peer: Callable[[], object],
     least: float,
     rounds: int = ROUNDS,
-    pause: float = 0,
+    warm_up: float = 0,
 ) -> bool:
-    """The two take turns. With a pause, each first waits for the other's threads to sleep, and warms up."""
+    """The two take turns. Each first runs for `warm_up` seconds, by when the other's threads have stopped spinning."""
     samples: list[list[float]] = [[], []]
     for _ in range(rounds + 1):
         for job, times in zip((mine, peer), samples):
-            if pause:
-                time.sleep(pause)
+            warm = time.perf_counter() + warm_up
+            while time.perf_counter() < warm:
                 job()
             start = time.perf_counter()
             job()
@@ -57,7 +57,7 @@ def against_numpy(work: str, s: tiler.Schedule, peer: Callable, given: list, lea
     compiled = tiler.compile(s, threads)
     with threadpool_limits(threads, "blas"):
         np.testing.assert_allclose(compiled(*given), peer(*given), atol=1e-3)
-        return compare(work, lambda: compiled(*given), lambda: peer(*given), least, pause=0.2 * (threads > 1))
+        return compare(work, lambda: compiled(*given), lambda: peer(*given), least, warm_up=0.2 * (threads > 1))
 
 
 def matmul(m: int, n: int, k: int, least: float, threads: int = 1) -> bool:

@@ -14,7 +14,6 @@ from tiler.dialects.memref import access, layouts, views
 from tiler.dialects.memref.allocation import Alloc
 from tiler.dialects.memref.memory import memref_type
 from tiler.dialects.parts import derived_name
-from tiler.dialects.slices import Slice
 from tiler.errors import TransformError, UnsupportedError
 from tiler.ir import (
     Attribute,
@@ -87,7 +86,7 @@ class State:
     plan: Plan
     options: Options
     rewriter: Rewriter
-    kept_axes: Mapping[Slice, Sequence[int]]  # of each slice
+    kept_axes: Mapping[Op, Sequence[int]]  # of each slice
     staying: Set[Value]  # the loop-carried tensors that stay in one buffer
     buffers: dict[Value, Value] = field(default_factory=dict)
     tensor_types: dict[Value, Type] = field(default_factory=dict)  # of the values that have become buffers themselves
