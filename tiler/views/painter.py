@@ -111,10 +111,17 @@ class GridPainter:
         if len(overlaps) < MAX_TILES and all(first[1] <= second[0] for first, second in itertools.pairwise(overlaps)):
             for overlap in overlaps:
                 self.canvas.rect(frame.area({axis: overlap}), style.PURPLE_TINT)
-                self.legend["halo, computed twice" if panel.tiling.tile.writes else "halo, read twice"] = None
+                self._explain_halo("halo, computed twice" if panel.tiling.tile.writes else "halo, read twice")
             self.canvas.lines(
                 (_midline(frame.area({axis: o}), axis == frame.row_axis) for o in overlaps), style.PURPLE, 0.8, "dotted"
             )
+
+    def _explain_halo(self, entry: str) -> None:
+        """Both kinds look alike, so they share one entry."""
+        other = next((kind for kind in self.legend if kind.startswith("halo") and kind != entry), None)
+        if other:
+            del self.legend[other]
+        self.legend["halo, computed twice or read twice" if other else entry] = None
 
     def _blocks(self, frame: Frame, axis: int) -> None:
         """Show in the plain side of a pack or unpack where its blocks lie."""
