@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import statistics
 import time
 from collections.abc import Callable
@@ -12,6 +13,7 @@ def medians(*jobs: Callable[[], object], rounds: int = 5) -> list[float]:
     samples: list[list[float]] = [[] for _ in jobs]
     for _ in range(rounds + 1):
         for job, times in zip(jobs, samples):
+            gc.collect()  # so that no job pays for the garbage of the one before
             start = time.perf_counter()
             job()
             times.append(time.perf_counter() - start)

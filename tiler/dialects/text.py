@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from tiler.dialects import legacy
@@ -37,6 +40,19 @@ def read_text(path: str | os.PathLike[str]) -> str:
         ) from None
 
 
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Parsing frees next to nothing, and Python's collector would search the growing IR over and over."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_collector_paused()
 def parse_named(text: str, name: str) -> Module:
     """`name` stands for the text in errors."""
     if not isinstance(text, str):

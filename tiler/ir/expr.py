@@ -121,7 +121,11 @@ class Expr:
         return self * -1
 
     def __sub__(self, other: Like) -> Expr:
-        return self + Expr.of(other) * -1
+        other = Expr.of(other)
+        terms = dict(self.terms)
+        for atom, factor in other.terms.items():
+            terms[atom] = terms.get(atom, 0) - factor
+        return Expr(terms, self.constant - other.constant)
 
     def __rsub__(self, other: Like) -> Expr:
         return Expr.of(other) - self
@@ -166,14 +170,19 @@ class Expr:
         return self.map_leaves(lambda leaf: replacements.get(leaf, leaf))
 
     def map_leaves(self, replace: Callable[[Any], Like]) -> Expr:
-        total = Expr(None, self.constant)
+        if not self.terms:
+            return self
+        terms: dict[Atom, int] = {}
+        constant = self.constant
         for atom, factor in self.terms.items():
             if isinstance(atom, Compound):
                 part = combine(atom.kind, [arg.map_leaves(replace) for arg in atom.args])
             else:
                 part = Expr.of(replace(atom))
-            total += part if factor == 1 else part * factor
-        return total
+            constant += part.constant * factor
+            for inner, scale in part.terms.items():
+                terms[inner] = terms.get(inner, 0) + scale * factor
+        return Expr(terms, constant)
 
     def evaluate(self, values: Mapping[Any, Any]) -> Any:
         """The value, given an integer or a NumPy array for each leaf."""

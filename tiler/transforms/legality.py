@@ -36,10 +36,22 @@ def check_tiling(context: Context, op: Tileable, cuts: Sequence[Cut], form: str 
         return
     runs_at_once = {"scf.forall": (PARALLEL, REDUCTION), "scf.parallel": (PARALLEL,), "linalg.tiled_loop": (PARALLEL,)}
     parallel = [cut for cut in cuts if op.iterator_types[cut.loop] in runs_at_once.get(form, ())]
+    if _is_plainly_legal(op, parallel):
+        return
     for cut in parallel:
         _check_parallel(context, op, cut, cuts[: cuts.index(cut)] if form == "scf.parallel" else [], form)
     if len(parallel) < len(cuts):
         check_reordering(context, op, lambda x, y: _overtaken(cuts, x, y), "tile", _tiling_remedy(op))
+
+
+def _is_plainly_legal(op: Structured, parallel: Sequence[Cut]) -> bool:
+    """The common case, without the solver: at most one loop revisits a tensor's elements, and it stays sequential."""
+    maps = op.output_maps
+    if op.on_buffers or op.all_effects() or not all(each.is_projected_permutation for each in maps):
+        return False
+    revisiting = {loop for each in maps for loop in range(each.dims) if loop not in each.used_dims}
+    unfit = (cut.loop in revisiting or op.iterator_types[cut.loop] == REDUCTION for cut in parallel)
+    return len(revisiting) <= 1 and not any(unfit)
 
 
 def check_interchange(context: Context, op: Structured, order: Sequence[int]) -> None:
