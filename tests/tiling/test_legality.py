@@ -173,3 +173,25 @@ def test_a_call_in_the_body_matters_only_if_it_has_effects(prints):
 @pytest.mark.parametrize(("subscript", "sizes"), [("i mod 5", "X0 5, Y 13"), ("6 - i", "X0 7, Y 1")])
 def test_chosen_sizes_fit_subscripts_that_do_not_grow(subscript, sizes):
     assert sizes in repr(start(generic(f"i: {subscript}; i", "p", [(None,)] * 2)).check())
+
+
+def test_a_masked_write_to_a_carried_tensor_is_a_write():
+    s = start("""func.func @f(%X: tensor<8xindex>, %mask: vector<2xi1>) -> tensor<8xindex> {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %c3 = arith.constant 3 : index
+      %r = scf.for %i = %c0 to %c3 step %c1 iter_args(%a = %X) -> (tensor<8xindex>) {
+        %s = scf.for %j = %c0 to %c3 step %c1 iter_args(%b = %a) -> (tensor<8xindex>) {
+          %at = arith.addi %i, %j : index
+          %v = vector.broadcast %i : index to vector<2xindex>
+          %w = vector.mask %mask {
+            vector.transfer_write %v, %b[%at] : vector<2xindex>, tensor<8xindex>
+          } : vector<2xi1> -> tensor<8xindex>
+          scf.yield %w : tensor<8xindex>
+        }
+        scf.yield %s : tensor<8xindex>
+      }
+      return %r : tensor<8xindex>
+    }""")
+    with pytest.raises(tiler.TransformError, match="writes.*then writes"):
+        s.interchange(s.match("scf.for")[1], ["j", "i"])

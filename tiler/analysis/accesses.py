@@ -213,7 +213,9 @@ class _Carried:
     def _uses(self, version: Value, following: Value | None) -> list[Access]:
         found: list[Access] = []
         for op, times in version.users.items():
-            updates = (following is not None and following.op is op) or (isinstance(op, Insertion) and not op.results)
+            maker = op.parent if op.parent and op.parent.name == "vector.mask" else op
+            shared_insertion = isinstance(op, Insertion) and not op.results
+            updates = shared_insertion or (following is not None and following.op is maker)
             if isinstance(op, Dimension):
                 continue
             if isinstance(op, Slice) and op.whole is version and times == 1:
@@ -270,7 +272,7 @@ def _update_of(old: Value, new: Value) -> Accumulation | None:
             return None
         readers = [user for user in earlier.users if user is not op and not isinstance(user, Dimension)]
         allowed = 1 if isinstance(op, Insertion) else 0  # the op that takes the slice out
-        if earlier.users[op] > 1 or len(readers) > allowed:
+        if earlier.users.get(op) != 1 or len(readers) > allowed:
             return None
         if isinstance(op, Structured):
             kinds |= {each.accumulation for each in accesses_of_structured(op) if each.root is new}
