@@ -7,7 +7,7 @@ lab: .venv/installed
 	$(BIN)/tiler lab notebooks
 
 test: .venv/installed
-	$(BIN)/pytest -n auto $(PYTEST_ARGS)
+	$(BIN)/pytest -n auto --dist worksteal $(PYTEST_ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

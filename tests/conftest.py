@@ -1,7 +1,14 @@
+import signal
+
 import pytest
 
 from tiler.dialects import text  # noqa: F401  (registers the ops)
 from tiler.ir import REGISTRY
+
+
+def pytest_configure():
+    """A background job inherits an ignored SIGINT, and the tests that interrupt an endless run would never end."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):
