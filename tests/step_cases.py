@@ -111,7 +111,9 @@ CASES = {
     "split": lambda: chain(matmul().split(MATMUL, 4, "j"), lambda s: s.tile_to_for(s.parts[1], [0, 3])),
     "split_reduction": lambda: matmul().split_reduction(MATMUL, 3),
     "tile": lambda: matmul().tile(MATMUL, {"j": 3}, "scf.forall"),
-    "tile_reduction_using_for": lambda: matmul().tile_reduction_using_for(MATMUL, {"k": 5}),
+    "tile_reduction_using_for": lambda: chain(
+        matmul().tile_reduction_using_for(MATMUL, {"k": 5}), lambda s: s.tile_to_for(s.fill, [2])
+    ),
     "tile_reduction_using_forall": lambda: matmul().tile_reduction_using_forall(MATMUL, num_threads={"k": 4}),
     "tile_to_for": lambda: matmul().tile_to_for(MATMUL, {"i": 2, "k": 5}, interchange=["k", "i"]),
     "tile_to_forall": lambda: matmul().tile_to_forall(MATMUL, num_threads=[3, 2], mapping=["block_y", "block_x"]),

@@ -6,7 +6,8 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["errors", "limits", "ir", "syntax", "dialects", "analysis", "transforms", "runtime", "schedule", "views"]
+LAYERS = ["errors", "limits", "reports", "writing"]
+LAYERS += ["ir", "syntax", "dialects", "analysis", "transforms", "runtime", "schedule", "views"]
 DISPLAY_HOOKS = ("_repr_mimebundle_", "_ipython_display_")
 
 

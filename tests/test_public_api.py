@@ -3,12 +3,17 @@
 `python tests/test_public_api.py` rewrites the file.
 """
 
+import argparse
 import dataclasses
 import inspect
 from pathlib import Path
 
+import ipywidgets
+
 import tiler
 import tiler_widgets
+from step_cases import CASES
+from tiler.cli import COMMANDS
 
 PINNED = Path(__file__).with_name("public_api.txt")
 
@@ -22,7 +27,10 @@ def returned_objects():
     compiled = tiler.compile(s)
     return [
         simulation,
+        simulation.levels[0],
+        simulation.by_operand["A"],
         costs,
+        costs.nests[0],
         costs.loops[0],
         sweep,
         sweep.best(),
@@ -31,6 +39,8 @@ def returned_objects():
         compiled.copies[0],
         s.benchmark(),
         exercise.check(s),
+        tiler_widgets.explore(lambda: s),
+        tiler.TilerError(""),
     ]
 
 
@@ -39,9 +49,9 @@ def signature(function):
     return str(inspect.Signature(parameters))
 
 
-def members(name, cls):
+def members(name, cls, attributes=()):
     ours = [base for base in cls.__mro__ if base.__module__.startswith("tiler")]
-    names = {member for base in ours for member in vars(base)}
+    names = {member for base in ours for member in vars(base)} | set(attributes)
     names |= {field.name for field in dataclasses.fields(cls)} if dataclasses.is_dataclass(cls) else set()
     for member in sorted(member for member in names if not member.startswith("_")):
         value = getattr(cls, member, None)
@@ -61,9 +71,28 @@ def describe(module):
             yield from members(name, value)
 
 
+def describe_returned():
+    for each in returned_objects():
+        inherited = dir(ipywidgets.VBox()) if isinstance(each, ipywidgets.Widget) else ()
+        yield from members(type(each).__name__, type(each), vars(each).keys() - inherited)
+
+
+def describe_results():
+    for name, case in CASES.items():
+        step = next(step for step in case().history if step.name == name)
+        yield from (f"{name} gives .{result}" for result in sorted(step._call.results))
+
+
+def describe_commands():
+    for command, declare_options in COMMANDS:
+        declare_options(parser := argparse.ArgumentParser(add_help=False))
+        for action in parser._actions:
+            choices = f" {{{', '.join(action.choices)}}}" if action.choices else ""
+            yield f"tiler {command.__name__} {', '.join(action.option_strings) or action.dest.upper()}{choices}"
+
+
 def surface():
-    lines = [*describe(tiler), *describe(tiler_widgets)]
-    return lines + [line for each in returned_objects() for line in members(type(each).__name__, type(each))]
+    return [*describe(tiler), *describe(tiler_widgets), *describe_returned(), *describe_results(), *describe_commands()]
 
 
 def test_the_public_surface_is_the_pinned_one():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import reprlib
 import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -94,12 +95,33 @@ def located(location: Location | None) -> Iterator[None]:
         raise
 
 
-def did_you_mean(wanted: str, known: Iterable[str]) -> str:
+class _Quoter(reprlib.Repr):
+    def __init__(self) -> None:
+        super().__init__()
+        self.maxstring = self.maxother = 80
+        self.maxlist = self.maxtuple = self.maxdict = 8
+        self.maxlevel = 2
+
+    def repr_int(self, x: int, level: int) -> str:
+        """Python refuses to spell a number of thousands of digits."""
+        return repr(x) if x.bit_length() <= 128 else f"<a number of {x.bit_length():,} bits>"
+
+
+quoted = _Quoter().repr
+"""A user's value, for a message: its `repr`, kept short however large the value is."""
+
+
+def as_text(value: object) -> str:
+    """A string as it is, and anything else `quoted`."""
+    return value if isinstance(value, str) else quoted(value)
+
+
+def did_you_mean(wanted: object, known: Iterable[str]) -> str:
     """A sentence naming the nearest of `known`, with a leading space; empty if none is near."""
-    nearest = difflib.get_close_matches(wanted[:100], sorted(set(known)), n=3, cutoff=0.7)
+    nearest = difflib.get_close_matches(as_text(wanted)[:100], sorted(set(known)), n=3, cutoff=0.7)
     return f" Did you mean {' or '.join(nearest)}?" if nearest else ""
 
 
 def count(number: int, noun: str) -> str:
     """`1 loop`, `3 loops`."""
-    return f"{number} {noun}" + ("" if number == 1 else "s")
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")

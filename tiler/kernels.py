@@ -17,7 +17,7 @@ from tiler.dialects.linalg.contractions import Matmul, Matvec
 from tiler.dialects.linalg.formula import Formula
 from tiler.dialects.linalg.program import Program, checked_shape, checked_size
 from tiler.dialects.linalg.softmax import Softmax
-from tiler.errors import TilerError, count
+from tiler.errors import TilerError, count, quoted
 from tiler.ir import REGISTRY, Expr, FloatType, Module, Value, bounds, maximum
 from tiler.ir.types import Shape
 from tiler.limits import MAX_RANK
@@ -177,27 +177,29 @@ def _read_spec(spec: Any, shapes: Sequence[Shape]) -> tuple[list[str], str]:
     """The letters of each operand and of the output, with spare letters in place of `...`."""
     term = r"[a-zA-Z]*(?:\.\.\.[a-zA-Z]*)?"
     if not isinstance(spec, str) or not re.fullmatch(rf"{term}(,{term})*(->{term})?", text := "".join(spec.split())):
-        raise TilerError(f'an einsum is written with letters, like "ik,kj->ij" or "...ii", not {repr(spec)[:80]}')
+        raise TilerError(f'an einsum is written with letters, like "ik,kj->ij" or "...ii", not {quoted(spec)}')
     left, arrow, kept = text.partition("->")
     terms = left.split(",")
     if len(terms) != len(shapes):
-        raise TilerError(f"{spec!r} has {count(len(terms), 'operand')}, but is given {count(len(shapes), 'shape')}")
+        raise TilerError(
+            f"{quoted(spec)} has {count(len(terms), 'operand')}, but is given {count(len(shapes), 'shape')}"
+        )
     extra = [len(shape) - len(each.replace("...", "")) for each, shape in zip(terms, shapes)]
     for each, shape, more in zip(terms, shapes, extra):
         if more < 0 or (more and "..." not in each):
-            raise TilerError(f"in {spec!r}, {each!r} needs one letter for each axis of the shape {shape}")
+            raise TilerError(f"in {quoted(spec)}, {quoted(each)} needs one letter for each axis of the shape {shape}")
     spare = "".join(letter for letter in string.ascii_letters if letter not in text)[: max(extra)]
     if not arrow:
         kept = "..." + "".join(sorted(letter for letter in left if letter.isalpha() and left.count(letter) == 1))
     elif spare and "..." not in kept:
-        raise TilerError(f"in {spec!r}, the output needs '...' too, for the axes that have no letter")
+        raise TilerError(f"in {quoted(spec)}, the output needs '...' too, for the axes that have no letter")
     kept = kept.replace("...", spare)
     terms = [each.replace("...", spare[len(spare) - more :]) for each, more in zip(terms, extra)]
     if len(spare) < max(extra) or len(kept) > MAX_RANK:
-        raise TilerError(f"{spec!r} has too many axes: tiler allows {MAX_RANK} in a result and 52 loops")
+        raise TilerError(f"{quoted(spec)} has too many axes: tiler allows {MAX_RANK} in a result and 52 loops")
     for letter in kept:
         if kept.count(letter) > 1 or letter not in "".join(terms):
-            raise TilerError(f"in {spec!r}, the output's {letter} must appear there once, and in an operand too")
+            raise TilerError(f"in {quoted(spec)}, the output's {letter} must appear there once, and in an operand too")
     return terms, kept
 
 

@@ -18,6 +18,11 @@ MAX_CACHE_LINES = 2**24
 MAX_CACHE_LEVELS = 4
 MAX_SWEEP_POINTS = 100_000
 MAX_SCRIPT_HISTORY_OPS = 2_000_000  # in the modules that its steps leave, all of which the history keeps
+MAX_NATIVE_BYTES = 2**32  # that a native call may have allocated at once
+MAX_LANES = 2**16  # in one vector of native code
+MAX_INSTRUCTIONS = 200_000  # in one native function
+MAX_STACK_BYTES = 2**18  # for nested native calls
+MAX_THREADS = 256
 
 # The parser, the printer and the interpreter each spend a dozen Python frames on a level of nesting.
 sys.setrecursionlimit(max(sys.getrecursionlimit(), 32 * MAX_NESTING))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from tiler.errors import RunError
+from tiler.errors import RunError, quoted
 from tiler.ir import Module
 from tiler.runtime.interpreter import interpret
 from tiler.schedule import Schedule
@@ -25,7 +25,7 @@ def run(program: Module | Schedule, *args: Any, function: str | None = None, eng
     if engine == "native":
         return compile(program, function=function)(*args)
     if engine != "reference":
-        raise RunError(f"there is no engine {engine!r}; use 'reference' or 'native'")
+        raise RunError(f"there is no engine {quoted(engine)}; use 'reference' or 'native'")
     return interpret(module_of(program), args, function)
 
 

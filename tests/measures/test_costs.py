@@ -135,7 +135,7 @@ def test_load_balance(threads, kernel):
 
 def test_the_level_that_a_working_set_fits():
     s = Schedule(kernels.matmul(64, 64, 64)).tile_to_for(MATMUL, [8, 8, 8])
-    costs = s.costs([Cache(768, ways=1), Cache(8192)])
+    costs = s.costs([Cache(768, line=32, ways=1), Cache(8192)])
     assert [loop.fits for loop in costs.loops] == [None, 2, 1, 1, 1, 1]
     assert [loop.kind for loop in costs.loops] == ["scf.for"] * 3 + ["parallel", "parallel", "reduction"]
     assert costs.intensity == 2 * 64**3 / (3 * 64 * 64 * 4)
@@ -157,7 +157,7 @@ def test_the_effort_does_not_grow_with_the_arrays(monkeypatch):
 
 def test_nothing_to_do():
     costs = Schedule(kernels.matmul(0, 3, 3)).tile_to_forall(MATMUL, [2]).costs()
-    assert [number for _, number, _ in costs.rows()] == [0, 0, 0, 0, 0, 1, 1]
+    assert [number for _, number, _ in costs._totals()] == [0, 0, 0, 0, 0, 1, 1]
 
 
 def test_a_tile_of_padding_has_the_size_that_its_branch_gives_it():
@@ -178,3 +178,20 @@ def test_a_program_whose_arguments_are_still_tensors_after_bufferizing():
     s = Schedule(kernels.matmul(3, 4, 5)).one_shot_bufferize()
     assert "to_buffer" in str(s.module)
     assert s.simulate(Cache(1024)).by_op[MATMUL].accesses == 4 * 3 * 4 * 5
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_working_set_fits_if_its_lines_do(seed):
+    """No run here straddles more lines than it must, so the count is exact."""
+    pick = random.Random(seed)
+    line = pick.choice([16, 32])
+    s = Schedule(kernels.matmul(*(pick.choice([1, 2, 8, 16]) for _ in range(3)), buffers=True))
+    s = s.tile_to_for(MATMUL, [pick.choice([1, 2, 8]) for _ in range(3)])
+    s = s.interchange(s.tiled, pick.sample("ijk", 3))
+    trace = trace_of(s)
+    for depth in range(len(trace[0][2])):
+        touched = defaultdict(set)
+        for name, offset, point in trace:
+            touched[tuple(point.values())[: depth + 1]].add((name, offset // line))
+        lines = max(map(len, touched.values()))
+        assert s.costs([Cache(room * line, line, None) for room in (lines - 1, lines)]).loops[depth].fits == 2

@@ -296,7 +296,7 @@ def test_an_access_out_of_bounds_is_an_error():
         (lambda s: s.simulate(SMALL, pad={"A": -1}), "at least 0"),
         (lambda s: s.simulate(SMALL, place={"A": 2}), "multiple of its 4-byte"),
         (lambda s: s.simulate(SMALL, place={"A": 0, "B": 60}), "overlaps B"),
-        (lambda s: s.simulate(SMALL, place={"A": 2**70}), "may cover"),
+        (lambda s: s.simulate(SMALL, place={"A": 2**60}), "may cover"),
     ],
 )
 def test_bad_input(call, message):
@@ -314,3 +314,20 @@ def test_names_stay_text_in_a_notebook():
     s = Schedule(tiler.parse(text))
     assert "&lt;b&gt;" in s.costs()._repr_html_()
     assert "<b>" not in s.costs()._repr_html_() + s.simulate(SMALL)._repr_html_()
+
+
+def test_an_element_that_is_a_vector_takes_the_bytes_of_its_lanes():
+    text = """
+    func.func @f(%raw: memref<128xi8>, %B: memref<8xvector<4xf32>>) {
+      %c0 = arith.constant 0 : index
+      %A = memref.view %raw[%c0][] : memref<128xi8> to memref<8xvector<4xf32>>
+      affine.for %i = 0 to 8 {
+        %x = affine.load %A[%i] : memref<8xvector<4xf32>>
+        affine.store %x, %B[%i] : memref<8xvector<4xf32>>
+      }
+      return
+    }"""
+    s = Schedule(tiler.parse(text))
+    result = s.simulate(Cache(1024, 32, 4))
+    assert [counts.misses for counts in result.by_operand.values()] == [128 // 32] * 2
+    assert s.costs().footprint == 2 * 128

@@ -9,6 +9,8 @@ import tiler
 from support import random_arguments
 from tiler import kernels, recipes
 from tiler.runtime import host, peaks
+from tiler.runtime.arguments import find_function
+from tiler.runtime.with_numpy import numpy_version
 
 
 def blurred(image):
@@ -90,3 +92,18 @@ def test_benchmark_checks_the_values():
 def test_the_host_is_described():
     assert list(host.cache_sizes()) == sorted(host.cache_sizes())
     assert peaks.peak_gflops() > 0 and peaks.peak_bandwidth() > 0
+
+
+@pytest.mark.parametrize(
+    "spec", ["ik,kj->ij", "ki,jk->ji", "bik,bkj->jbi", "ik,k->i", "ij,ij->", "ijl,jk->ki", "i,j->ij"]
+)
+@pytest.mark.parametrize("buffers", [False, True])
+def test_the_numpy_peer_computes_a_product_with_rows_that_are_contiguous(spec, buffers):
+    sizes = {"b": 2, "i": 7, "j": 5, "k": 3, "l": 1}
+    shapes = [[sizes[letter] for letter in term] for term in spec.replace("->", ",").split(",")]
+    module = tiler.einsum(spec, *shapes[:2], buffers=buffers)
+    arguments, others = random_arguments(module), random_arguments(module)
+    got, expected = numpy_version(find_function(module))(*arguments), tiler.run(module, *others)
+    got, expected = (arguments[-1], others[-1]) if buffers else (got, expected)
+    np.testing.assert_allclose(got, expected, rtol=1e-5, atol=1e-5)
+    assert np.asarray(got).flags.c_contiguous or got.ndim > 2

@@ -1,5 +1,7 @@
 """The widgets from Python's side. tests/browser drives them from the page."""
 
+import re
+
 import graphviz
 import ipywidgets
 import pytest
@@ -128,10 +130,19 @@ def test_the_diff_shows_the_change_in_costs():
     page = Diff(S0, S1, cache=cache)._repr_mimebundle_()["text/html"]
     before, after = (s.simulate(cache).misses for s in (S0, S1))
     assert f"<td>cache misses</td><td>{before:,}</td><td>{after:,}</td><td>▼" in page
-    assert f"<td>k0</td><td>–</td><td>{(8 * 5 + 5 * 16 + 8 * 16) * 4} B, fits</td>" in page
+    assert f"<td>k0</td><td>–</td><td>{(8 + 5 * 2 + 8 * 2) * 32 / 1024:.1f} KiB, fits</td>" in page
 
 
 def test_the_explorer_opens_what_is_too_large_to_simulate():
     explorer = Explorer(tiler.Schedule(tiler.kernels.matmul(8192, 8192, 8192)).tile_to_for("linalg.matmul", [8, 8]))
     assert explorer._memory._state["summary"].startswith("Not simulated")
     assert "working set of a tile" in str(explorer._timeline._branches)
+
+
+@pytest.mark.parametrize(("width", "abreast"), [(740, 3), (560, 3), (360, 2)])
+def test_tiles_shrink_their_grids_and_not_their_text(width, abreast):
+    tiles = Tiles(tiler.Schedule(tiler.kernels.matmul(16, 16, 16)).tile_to_for("linalg.matmul", [8, 4, 2]))
+    tiles._width = width
+    tops = [frame.rect.top for frame in tiles._picture.frames]
+    assert tops.count(tops[0]) == abreast
+    assert int(re.search(r'width="(\d+)pt"', tiles.svg)[1]) <= 1.05 * width

@@ -11,7 +11,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from tiler.ir.expr import Atom, Compound, Expr, Like
+from tiler.ir.expr import DIVISIONS, Atom, Compound, Expr, Like
 
 Solution = defaultdict[Atom, int]
 """A leaf that no constraint mentions reads as 0."""
@@ -66,7 +66,7 @@ class _Problem:
 
     def _define(self, kind: str, args: list[Expr]) -> Expr:
         standin = Expr.of(Variable())
-        by = args[1].value if kind in ("floordiv", "ceildiv", "mod") else None
+        by = args[1].value if kind in DIVISIONS else None
         if by is not None and by > 0:
             remainder = args[0] - standin * by
             self.definitions += within(-remainder if kind == "ceildiv" else remainder, by)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tiler.cli.shared import Options
 from tiler.errors import TilerError
-from tiler.schedule.exports.files import write_whole
+from tiler.writing import write_whole
 
 TOUR = "00-tour.ipynb"
 

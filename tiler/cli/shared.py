@@ -18,7 +18,7 @@ from tiler.errors import RunError, TilerError
 from tiler.limits import MAX_TEXT_CHARACTERS
 from tiler.runtime.arguments import find_function
 from tiler.schedule import Schedule
-from tiler.schedule.exports.files import write_whole
+from tiler.writing import write_whole
 
 Options = argparse.Namespace
 

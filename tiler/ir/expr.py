@@ -17,6 +17,8 @@ import numpy as np
 
 from tiler.errors import RunError
 
+DIVISIONS = ("floordiv", "ceildiv", "mod")
+
 
 class Atom:
     """What an expression is a sum of. Every atom but `Compound` is a leaf."""
@@ -47,7 +49,7 @@ class Compound(Atom):
     _key: object = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        ordered = self.kind in ("floordiv", "ceildiv", "mod")
+        ordered = self.kind in DIVISIONS
         object.__setattr__(self, "_key", self.args if ordered else frozenset(self.args))
 
 
@@ -190,7 +192,7 @@ class Expr:
         for atom, factor in self.terms.items():
             if isinstance(atom, Compound):
                 args = [arg.evaluate(values) for arg in atom.args]
-                if atom.kind in ("floordiv", "ceildiv", "mod") and has_zero(args[1]):
+                if atom.kind in DIVISIONS and has_zero(args[1]):
                     raise RunError(f"{atom.kind} by zero")
                 part = functools.reduce(_EVALUATE[atom.kind], args)
             else:

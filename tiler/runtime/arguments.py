@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import numbers
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from tiler.analysis.buffers import is_buffer, written_arguments
 from tiler.dialects.func import Func
-from tiler.errors import RunError, count, did_you_mean
+from tiler.errors import RunError, as_text, count, did_you_mean, quoted
 from tiler.ir import INDEX, FloatType, IntegerType, Module, ShapedType, UnrankedType, Value, root_of, scalar_attr
 from tiler.ir.types import compatible
 
@@ -28,9 +29,11 @@ def find_function(module: Module, name: str | None = None) -> Func:
     if not functions:
         raise RunError("this module has no function with a body, so there is nothing to run")
     if name is not None:
-        name = str(name).removeprefix("@")
+        name = as_text(name).removeprefix("@")
         if name not in names:
-            raise RunError(f"there is no function @{name}.{did_you_mean(name, names)} It has: {', '.join(names[:20])}")
+            raise RunError(
+                f"there is no function @{name[:200]}.{did_you_mean(name, names)} It has: {', '.join(names[:20])}"
+            )
         return functions[names.index(name)]
     public = [function for function in functions if function.sym_visibility in (None, "public")]
     for candidates in (functions, public, [function for function in functions if function.sym_name == "main"]):
@@ -122,9 +125,11 @@ def _convert_scalar(parameter: Value, argument: Any) -> Any:
     if isinstance(type_, FloatType):
         if not isinstance(number, numbers.Real):
             raise RunError(f"{parameter} is an {type_}, so it needs a number, not {type(argument).__name__}")
+        if isinstance(number, int) and abs(number) > sys.float_info.max:
+            raise RunError(f"{parameter} is an {type_}, and {quoted(number)} is too large for any float")
         return scalar_attr(number, type_).value
     width = getattr(type_, "width", 64)
     if not isinstance(number, int) or not -(1 << width - 1) <= number < 1 << width:
-        raise RunError(f"{parameter} is an {type_}, so it needs an integer of {width} bits, not {repr(argument)[:40]}")
+        raise RunError(f"{parameter} is an {type_}, so it needs an integer of {width} bits, not {quoted(argument)}")
     wrapped = scalar_attr(number, type_).value
     return wrapped if type_ == INDEX else dtype.type(wrapped)

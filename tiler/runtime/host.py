@@ -14,7 +14,7 @@ TYPICAL_CACHES = (32 << 10, 512 << 10, 8 << 20)
 @functools.cache
 def vector_bytes() -> int:
     """The size of the widest vector register."""
-    from tiler.runtime.jit import host_features
+    from tiler.runtime.llvm.jit import host_features
 
     return 64 if "avx512f" in host_features() else 32 if "avx" in host_features() else 16
 

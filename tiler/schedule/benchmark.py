@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import html
 import numbers
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tiler.analysis.buffers import is_buffer
-from tiler.errors import RunError, count
+from tiler.errors import RunError, count, quoted
+from tiler.reports import Report, Table
 from tiler.runtime.arguments import find_function
 from tiler.schedule.check import TOLERANCES, CheckError, Outputs, blame, difference, named_outputs
 from tiler.schedule.inputs import Inputs, example
@@ -27,7 +27,7 @@ _FEWEST_REPEATS, _MOST_REPEATS = 3, 200
 
 
 @dataclass(frozen=True, repr=False)
-class Benchmark:
+class Benchmark(Report):
     """What `Schedule.benchmark` measured. Times are in seconds."""
 
     times: tuple[float, ...]
@@ -61,31 +61,19 @@ class Benchmark:
         return self.numpy_median and self.operations / self.numpy_median / 1e9
 
     @property
-    def _rows(self) -> list[tuple[str, ...]]:
-        rows: list[tuple[str, ...]] = [("", "median", "spread", "GFLOP/s", "runs")]
-        for name, times in (("tiler", self.times), ("NumPy", self.numpy_times)):
-            if times:
-                median = statistics.median(times)
-                speed = f"{self.operations / median / 1e9:.3g}"
-                rows.append((name, _spell_time(median), f"{_spread(times) / median:.0%}", speed, str(len(times))))
-        return rows
-
-    @property
     def _verdict(self) -> str:
         if self.numpy_median is None:
             return "The values are right. The program has loops of its own, so pass numpy= to compare with NumPy."
         return f"The values are right. tiler runs at {self.numpy_median / self.median:.3g}× NumPy's speed."
 
-    def __repr__(self) -> str:
-        table = (f"  {name:5}" + "".join(f"{cell:>10}" for cell in cells) for name, *cells in self._rows)
-        return "\n".join([self._title, *table, self._verdict])
-
-    def _repr_html_(self) -> str:
-        head, *rows = self._rows
-        lines = ["".join(f"<th>{cell}</th>" for cell in head)]
-        lines += [f"<th>{name}</th>" + "".join(f"<td>{cell}</td>" for cell in cells) for name, *cells in rows]
-        table = "".join(f"<tr>{line}</tr>" for line in lines)
-        return f"<p>{html.escape(self._title)}</p><table>{table}</table><p>{html.escape(self._verdict)}</p>"
+    def _parts(self) -> Sequence[str | Table]:
+        rows = []
+        for name, times in (("tiler", self.times), ("NumPy", self.numpy_times)):
+            if times:
+                median = statistics.median(times)
+                speed = f"{self.operations / median / 1e9:.3g}"
+                rows.append((name, _spell_time(median), f"{_spread(times) / median:.0%}", speed, str(len(times))))
+        return [self._title, Table(["", "median", "spread", "GFLOP/s", "runs"], rows), self._verdict]
 
 
 def benchmark(
@@ -117,7 +105,7 @@ def benchmark(
     from tiler.runtime.with_numpy import numpy_version
 
     if repeats is not None and (not isinstance(repeats, numbers.Integral) or not 1 <= repeats <= 10**6):
-        raise RunError(f"repeats must be a whole number from 1 to 1,000,000, not {repr(repeats)[:40]}")
+        raise RunError(f"repeats must be a whole number from 1 to 1,000,000, not {quoted(repeats)}")
     if numpy is not None and not callable(numpy):
         raise RunError(f"numpy must be a function of the program's arguments, not {type(numpy).__name__}")
     inputs = example(self, function)

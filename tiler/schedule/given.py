@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tiler.errors import TransformError
+from tiler.errors import TransformError, quoted
 from tiler.limits import MAX_NESTING, MAX_STEP_OPS
 
 _MAX_BITS = 1024  # of the largest float
@@ -19,7 +19,7 @@ def accepted(parameter: inspect.Parameter, value: Any) -> Any:
     value = _Copier(parameter.name).copy(value, 0)
     if parameter.annotation == "bool":
         if not isinstance(value, int) or value not in (0, 1):
-            raise TransformError(f"{parameter.name} must be True or False, not {repr(value)[:40]}")
+            raise TransformError(f"{parameter.name} must be True or False, not {quoted(value)}")
         return bool(value)
     return value
 

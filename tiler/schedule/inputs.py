@@ -10,7 +10,7 @@ import numpy as np
 
 from tiler.analysis.example_sizes import choose_sizes
 from tiler.dialects.parts import plain_name
-from tiler.errors import RunError, count
+from tiler.errors import RunError, count, quoted
 from tiler.ir import INDEX, FloatType, IntegerType, ShapedType, SizeOf, Type, UnrankedType, Value
 from tiler.ir.expr import Atom
 from tiler.ir.types import compatible
@@ -161,9 +161,9 @@ def _sizes(inputs: Inputs, parameters: tuple[Value, ...]) -> dict[Atom, int]:
 def _entry(parameter: Value, given: Any) -> Any:
     if not isinstance(given, tuple | list) or not isinstance(parameter.type, ShapedType | UnrankedType):
         return _copy(convert(parameter, given))
-    whole = all(isinstance(size, int | np.integer) and size >= 0 for size in given)
+    whole = all(isinstance(size, int | np.integer) and 0 <= size < 2**63 for size in given)
     if not whole or (isinstance(parameter.type, ShapedType) and not compatible(given, parameter.shape)):
-        raise RunError(f"{parameter} is a {parameter.type}, so it cannot have the shape {repr(given)[:80]}")
+        raise RunError(f"{parameter} is a {parameter.type}, so it cannot have the shape {quoted(given)}")
     return tuple(map(int, given))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from tiler.errors import Location, TransformError, count
+from tiler.errors import Location, TransformError, count, quoted
 from tiler.ir import Loop, Op, Value
 from tiler.transforms.context import ReplayNotes
 
@@ -50,7 +50,7 @@ class Handle:
 
     def __getitem__(self, position: int) -> Handle:
         if not hasattr(position, "__index__") or not -len(self) <= position < len(self):
-            raise TransformError(f"this handle holds {count(len(self), self._kind)}, so it has no [{position!r}]")
+            raise TransformError(f"this handle holds {count(len(self), self._kind)}, so it has no [{quoted(position)}]")
         at = position % len(self)
         return Handle(self._kind, (self._items[at],), (self._labels[at],), self._schedule, None, (self, at))
 

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from tiler.errors import TilerError
+from tiler.errors import TilerError, quoted
 from tiler.ir import Module
 from tiler.limits import MAX_SWEEP_POINTS
 from tiler.runtime.cache.geometry import Cache
@@ -71,7 +71,7 @@ def _fill_in(point: Point, function: Callable[..., Any], measures: list[Measure]
 
 def _choices(name: str, given: Any) -> list[Any]:
     if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable) or getattr(given, "ndim", 1) == 0:
-        raise TilerError(f"a sweep needs a list of values for {name}, as in {name}=[8, 16, 32], not {given!r:.60}")
+        raise TilerError(f"a sweep needs a list of values for {name}, as in {name}=[8, 16, 32], not {quoted(given)}")
     choices = [
         each.tolist() if hasattr(each, "tolist") else each for each in itertools.islice(given, MAX_SWEEP_POINTS + 1)
     ]

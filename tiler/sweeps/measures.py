@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
-from tiler.errors import TilerError, did_you_mean
+from tiler.errors import TilerError, did_you_mean, quoted
 from tiler.runtime.cache.geometry import Cache, as_levels
 from tiler.schedule import Schedule
 
@@ -66,7 +66,7 @@ def _measure(given: Any, name: str | None) -> Measure:
     if isinstance(given, str) and given == "time":
         return Measure({name or "seconds": False, SPEED: True}, _time)
     raise TilerError(
-        f"a sweep cannot measure {given!r:.80}.{did_you_mean(str(given), [*COSTS, 'time'])}\n"
+        f"a sweep cannot measure {quoted(given)}.{did_you_mean(given, [*COSTS, 'time'])}\n"
         f'  Give a tiler.Cache, a function of a schedule, "time", or one of: {", ".join(COSTS)}.'
     )
 

@@ -19,9 +19,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from tiler.errors import TilerError
-from tiler.sweeps.results import Point, Sweep, spell, write_file
+from tiler.errors import TilerError, quoted
+from tiler.sweeps.results import Point, Sweep, spell
 from tiler.views import style
+from tiler.writing import write_whole
 
 _LOOK: Any = {
     **dict.fromkeys(["figure.facecolor", "axes.facecolor", "legend.facecolor"], style.PAPER),
@@ -69,7 +70,7 @@ class Plot:
         kind = Path(str(path)).suffix.lower()[1:]
         if kind not in ("png", "svg", "pdf"):
             raise TilerError(f"cannot tell what kind of picture {path!s:.200} is.\n  End it in .png, .svg or .pdf.")
-        write_file(path, self._render(kind))
+        write_whole(path, self._render(kind))
 
     def _render(self, kind: str) -> bytes:
         content = io.BytesIO()
@@ -120,7 +121,7 @@ def plot(sweep: Sweep, measure: str, kind: str | None) -> Plot:
     names = list(sweep._grid)
     varying = [name for name in names if len(sweep._grid[name]) > 1] or names[:1]
     if kind not in (None, "line", "heat"):
-        raise TilerError(f'a plot is of the kind "line" or "heat", not {kind!r:.40}')
+        raise TilerError(f'a plot is of the kind "line" or "heat", not {quoted(kind)}')
     if kind == "heat" and len(names) < 2:
         raise TilerError('a heat map needs two parameters.\n  Use kind="line".')
     is_heat = kind == "heat" or (kind is None and len(varying) > 1)

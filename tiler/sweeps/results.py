@@ -6,13 +6,13 @@ import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tiler.errors import TilerError, count, did_you_mean
-from tiler.runtime.traffic.tables import Report, Table
+from tiler.errors import TilerError, count, did_you_mean, quoted
+from tiler.reports import Report, Table
 from tiler.schedule import Schedule
 from tiler.spreadsheets import spreadsheet
+from tiler.writing import write_whole
 
 if TYPE_CHECKING:
     import pandas
@@ -80,7 +80,7 @@ class Sweep(Report):
         content = spreadsheet([self._heading, *rows])
         if path is None:
             return content.decode("utf-8-sig")
-        write_file(path, content)
+        write_whole(path, content)
         return None
 
     def plot(self, measure: str | None = None, kind: str | None = None) -> Plot:
@@ -105,7 +105,7 @@ class Sweep(Report):
     def _measure(self, name: str | None) -> str:
         if name is not None and name not in list(self._columns):
             raise TilerError(
-                f"this sweep has no measure {name!r:.80}.{did_you_mean(str(name), self._columns)}\n"
+                f"this sweep has no measure {quoted(name)}.{did_you_mean(name, self._columns)}\n"
                 f"  It has: {', '.join(self._columns)}."
             )
         return next(iter(self._columns)) if name is None else name
@@ -143,12 +143,7 @@ class Sweep(Report):
 def spell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.3g}"
-    text = f"{value:,}" if type(value) is int else " ".join(str(value).split())
+    if type(value) is int:
+        return f"{value:,}" if abs(value) < 10**30 else quoted(value)
+    text = " ".join(str(value).split())
     return text if len(text) <= 40 else text[:39] + "…"
-
-
-def write_file(path: str | os.PathLike[str], content: bytes) -> None:
-    try:
-        Path(path).write_bytes(content)
-    except (OSError, TypeError, ValueError) as error:
-        raise TilerError(f"cannot write {path!s:.200}: {getattr(error, 'strerror', error)}") from None

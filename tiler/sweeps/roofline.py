@@ -8,7 +8,7 @@ from typing import Any
 
 from matplotlib import ticker
 
-from tiler.errors import TilerError
+from tiler.errors import TilerError, quoted
 from tiler.ir import F64
 from tiler.runtime import peaks
 from tiler.schedule.inputs import example
@@ -66,5 +66,5 @@ def _element(point: Point) -> str:
 
 def _positive(name: str, given: Any) -> float:
     if not isinstance(given, Real) or not 0 < float(given) < math.inf:
-        raise TilerError(f"a roofline's {name} must be a positive number, not {given!r:.40}")
+        raise TilerError(f"a roofline's {name} must be a positive number, not {quoted(given)}")
     return float(given)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tiler.errors import TilerError
+from tiler.errors import TilerError, as_text
 from tiler.schedule import Schedule
 
 LOG_VARIABLE = "TILER_GRADE_LOG"
@@ -73,7 +73,7 @@ class Exercise:
                 f"exercise {name} has no goal.\n  Give it both cost= and at_most=, or requires=, or all three."
             )
         _check_goal(requires, cost, at_most, unit)
-        self._name, self._task = str(name), str(task)
+        self._name, self._task = as_text(name), as_text(task)
         self._start = start if isinstance(start, Schedule) else Schedule(start)
         self._requires, self._cost, self._at_most, self._unit, self._hint = list(requires), cost, at_most, unit, hint
         self._log(None)

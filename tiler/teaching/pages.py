@@ -14,8 +14,8 @@ from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernel
 from nbconvert import HTMLExporter
 
 from tiler.errors import TilerError
-from tiler.schedule.exports.files import write_whole
 from tiler.teaching.notebooks import execute, read_notebook
+from tiler.writing import write_whole
 
 _LIVE_WIDGET = "application/vnd.jupyter.widget-view+json"
 _NOTEBOOK_LINK = re.compile(r"(\]\([^:)]*)\.ipynb(?=[#)])")

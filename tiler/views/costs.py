@@ -8,8 +8,8 @@ import html
 from typing import NamedTuple
 
 from tiler.errors import TilerError
+from tiler.reports import spell_bytes
 from tiler.runtime.cache.geometry import Cache
-from tiler.runtime.traffic.tables import spell_bytes
 from tiler.schedule import Schedule
 from tiler.views.scene import Scene
 
@@ -25,28 +25,28 @@ class Figure(NamedTuple):
     text: str
 
 
-class Costs(NamedTuple):
+class Figures(NamedTuple):
     totals: dict[str, Figure]
     loops: dict[str, Figure]  # the working set of one trip of each
     notes: tuple[str, ...] = ()
 
 
 @functools.lru_cache(maxsize=64)
-def costs_of(schedule: Schedule, function: str | None, cache: Cache | None) -> Costs:
+def costs_of(schedule: Schedule, function: str | None, cache: Cache | None) -> Figures:
     try:
         costs = schedule.costs(cache, function=function)
-        totals = {label: Figure(number, text) for label, number, text in costs.rows()}
+        totals = {label: Figure(number, text) for label, number, text in costs._totals()}
         loops = {}
         for loop in costs.loops:
             verdict = "" if cache is None else ", fits" if loop.fits else ", too big"
-            loops[loop.name] = Figure(loop.working_set, spell_bytes(loop.working_set) + verdict)
+            loops[loop.name] = Figure(loop._in_lines, spell_bytes(loop._in_lines) + verdict)
     except TilerError as error:
-        return Costs({}, {}, (f"No costs: {error.message.splitlines()[0]}",))
+        return Figures({}, {}, (f"No costs: {error.message.splitlines()[0]}",))
     if cache is not None:
         with contextlib.suppress(TilerError):
             misses = schedule.simulate(cache, function=function, limit=MAX_ACCESSES).misses
             totals = {MISSES: Figure(misses, f"{misses:,}")} | totals
-    return Costs(totals, loops, tuple(costs._notes))
+    return Figures(totals, loops, tuple(costs._notes))
 
 
 def factor(before: Figure | None, after: Figure | None) -> str:
@@ -76,7 +76,8 @@ def cost_tables(before: Scene, after: Scene, cache: Cache | None, titles: tuple[
     function = changed_function(before, after)
     old, new = (costs_of(scene.schedule, function, cache) for scene in (before, after))
     tables = []
-    for heading, first, second in (("Cost", old.totals, new.totals), ("One trip touches", old.loops, new.loops)):
+    touches = "One trip touches" + ", in whole lines" * (cache is not None)
+    for heading, first, second in (("Cost", old.totals, new.totals), (touches, old.loops, new.loops)):
         rows = [f"<tr><th>{heading}</th><th>{titles[0]}</th><th>{titles[1]}</th><th></th></tr>"]
         for label in second | first:
             figures = first.get(label), second.get(label)

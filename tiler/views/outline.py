@@ -8,10 +8,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from tiler.dialects.func import FunctionLike
+from tiler.errors import count
 from tiler.ir import Loop, Op, Tileable, UnknownOp
 from tiler.views import captions, style
 from tiler.views.scene import Scene
-from tiler.views.style import CODE, MUTED, counted, span
+from tiler.views.style import CODE, MUTED, span
 
 ADDED, REMOVED, CHANGED = "+ added", "− removed", "~ changed"
 DEFAULT_LIMIT = 60
@@ -93,7 +94,7 @@ class Outline:
         if isinstance(op, Loop):
             look, rows = _PARALLEL if any(op.parallel) else _SEQUENTIAL, [_row(self._loop_heading(op))]
         else:
-            name = f"{span(op.name, MUTED, 10, CODE)} {span(captions.heading(self.scene, op), face=CODE, bold=True)}"
+            name = span(f"{op.name} ", MUTED, 10, CODE) + span(captions.heading(self.scene, op), face=CODE, bold=True)
             look, rows = _PLAIN, [_row(self._titled(op, name))]
             if isinstance(op, FunctionLike) and (arguments := captions.signature(self.scene, op)):
                 rows.append(_row(span(arguments, MUTED, 10)))
@@ -178,7 +179,7 @@ class Outline:
         notable = [op.name for op in inside if op.regions] or [op.name for op in inside]
         common = collections.Counter(notable).most_common(3)
         names = ", ".join(f"{number:,} × {name}" if number > 1 else name for name, number in common)
-        return _row(span(f"⋯ {counted(len(inside), noun)}: {names}", MUTED, 10))
+        return _row(span(f"⋯ {count(len(inside), noun)}: {names}", MUTED, 10))
 
 
 def _outside_bodies(op: Op) -> list[Op]:

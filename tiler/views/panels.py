@@ -10,13 +10,11 @@ from dataclasses import dataclass, field
 from tiler.analysis.iterations import Point, Stop, Walk, resolved
 from tiler.analysis.operand_tiles import OperandTile, Span
 from tiler.dialects.func import Func
-from tiler.errors import TilerError
+from tiler.errors import TilerError, quoted
 from tiler.ir import Expr, Loop, Op, Tileable, Value, bounds
 from tiler.views.grids import Cut, Ruler, Tiling
 from tiler.views.scene import Scene
 
-SIDE = 190
-"""The length of the longest axis in a row of panels."""
 _MAX_ELEMENT, _ELIDED_TILE, _LEAST_TILE, _LEAST_AXIS = 22, 24, 3, 14
 _MAX_ARRAYS, _MAX_MARKS, _MAX_KIN, _MAX_ZOOMS = 9, 24, 12, 4
 
@@ -73,7 +71,9 @@ class Tour:
 
     def at(self, iteration: int) -> tuple[Stop | None, Point]:
         if isinstance(iteration, bool) or not hasattr(iteration, "__index__") or not 0 <= iteration < (self.count or 1):
-            raise TilerError(f"there is no iteration {iteration!r}.\n  Use one from 0 to {max(self.count - 1, 0)}.")
+            raise TilerError(
+                f"there is no iteration {quoted(iteration)}.\n  Use one from 0 to {max(self.count - 1, 0)}."
+            )
         return self.walk.at(int(iteration)) if self.count else (None, {})
 
     def tiles_at(self, stop: Stop) -> list[OperandTile]:
@@ -110,14 +110,14 @@ class Tour:
             arrays = list(dict.fromkeys(tile.array for tile in self.tiles_at(stop)))
         return sorted(arrays[:_MAX_ARRAYS], key=lambda array: any(tile.writes for tile in self._tiles[array]))
 
-    def rows(self, stop: Stop | None, point: Point) -> list[list[Panel]]:
-        """The arrays whole, then the insides of their current tiles."""
+    def rows(self, stop: Stop | None, point: Point, side: float) -> list[list[Panel]]:
+        """The arrays whole, then the insides of their current tiles. The longest axis of a row gets `side` points."""
         working = set(self.working(stop, point)) if stop else set()
         running = [tile for tile in self.tiles_at(stop) if tile.op in working] if stop else []
         row = [self._whole(array, stop, running, point) for array in self.arrays(stop)]
         rows: list[list[Panel]] = []
         while row and len(rows) < _MAX_ZOOMS:
-            self._fit(row)
+            self._fit(row, side)
             rows.append(row)
             row = [self._inside(panel) for panel in row if panel.last_level + 1 < len(panel.tiling.levels)]
         return rows
@@ -155,24 +155,24 @@ class Tour:
         level, window = outer.last_level + 1, outer.box(outer.tiling)
         return Panel(outer.tiling, outer.marks, outer.point, level, window, _axes(outer.tiling, level, window))
 
-    def _fit(self, row: list[Panel]) -> None:
+    def _fit(self, row: list[Panel], side: float) -> None:
         """Give the panels of a row one scale, and each as many levels as can be seen at it."""
         for panel in row:
             panel.cuts = {axis: [self._outer_cut(panel, axis)] for axis in panel.axes}
         pairs = [(panel.window[axis], cuts[0]) for panel in row for axis, cuts in panel.cuts.items()]
         longest = max((high - low for (low, high), cut in pairs if cut.is_complete), default=1)
         largest = max((cut.size for _, cut in pairs if not cut.is_complete), default=1)
-        common = min(SIDE / max(longest, 1), _MAX_ELEMENT)
+        common = min(side / max(longest, 1), _MAX_ELEMENT)
         for panel in row:
             scales = {}
             lengths = sorted((high - low for low, high in panel.window), reverse=True)
             own = max(panel.window[axis][1] - panel.window[axis][0] for axis in panel.axes) if panel.axes else 0
             # Where each cell stands for many elements of further axes, it deserves more room than one element.
-            shared = max(common, SIDE / 2 / max(own, 4)) if max(lengths[2:], default=1) > 1 else common
+            shared = max(common, side / 2 / max(own, 4)) if max(lengths[2:], default=1) > 1 else common
             for axis, (cut,) in panel.cuts.items():
                 (low, high), size = panel.window[axis], cut.size or 1
                 if cut.is_complete:
-                    least = min(_LEAST_TILE / size, SIDE / max(high - low, 1))
+                    least = min(_LEAST_TILE / size, side / max(high - low, 1))
                     scales[axis] = max(shared, least, _LEAST_AXIS / max(high - low, 1))
                 else:
                     scales[axis] = max(_ELIDED_TILE / max(largest, 1), _LEAST_AXIS / size)

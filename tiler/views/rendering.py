@@ -13,7 +13,7 @@ from types import ModuleType
 
 import graphviz
 
-from tiler.errors import TilerError
+from tiler.errors import TilerError, quoted
 from tiler.views.style import dark_rules
 
 FORMATS = ("svg", "png", "dot")
@@ -22,7 +22,7 @@ FORMATS = ("svg", "png", "dot")
 def render(graph: graphviz.Digraph, format: str = "svg") -> bytes:
     """The picture as the content of an `svg`, `png` or `dot` file."""
     if format not in FORMATS:
-        raise TilerError(f"cannot draw a picture as {format!r}.\n  Use one of: {', '.join(FORMATS)}.")
+        raise TilerError(f"cannot draw a picture as {quoted(format)}.\n  Use one of: {', '.join(FORMATS)}.")
     if format == "dot":
         return graph.source.encode()
     if format == "png":

@@ -9,14 +9,13 @@ from collections.abc import Iterable, Sequence
 from tiler.analysis.iterations import Evaluator, landmarks, resolved
 from tiler.analysis.operand_tiles import OperandTile, operand_tiles
 from tiler.dialects.func import Func
-from tiler.errors import TilerError, did_you_mean
+from tiler.errors import TilerError, count, did_you_mean, quoted
 from tiler.ir import Expr, Module, Op, SizeOf, Value, bounds, root_of
 from tiler.ir.expr import Atom, Like
 from tiler.schedule import Schedule, Step
 from tiler.schedule.inputs import given_sizes
 from tiler.syntax import Printer
 from tiler.views.sizes import OpenSizes, value_name
-from tiler.views.style import counted
 
 Program = Schedule | Module
 _MAX_SPELT = 40
@@ -64,7 +63,7 @@ class Scene:
     def function_name(self, name: str) -> str:
         if not isinstance(name, str) or name.removeprefix("@") not in self.functions:
             raise TilerError(
-                f"this module has no function {name!r}.{did_you_mean(str(name), self.functions)}\n"
+                f"this module has no function {quoted(name)}.{did_you_mean(name, self.functions)}\n"
                 f"  It has: {', '.join(list(self.functions)[:12]) or 'none'}."
             )
         return name.removeprefix("@")
@@ -159,7 +158,7 @@ class Scene:
             return f"{text if len(text) <= _MAX_SPELT else 'varying'} trips"
         outer = self.evaluator.points(self.evaluator.variables(span), landmarks, {})
         counts = [len(self.evaluator.iterations(variable, point)) for point in outer] or [0]
-        return (f"{min(counts):,} to " if min(counts) < max(counts) else "") + counted(max(counts), "trip")
+        return (f"{min(counts):,} to " if min(counts) < max(counts) else "") + count(max(counts), "trip")
 
     def guesses(self, exprs: Sequence[Expr]) -> list[str]:
         """`M = 28` for each open size in the expressions."""

@@ -62,7 +62,3 @@ def span(text: str, color: str = INK, size: float = 11, face: str = PROSE, bold:
         return ""
     content = f"<b>{escape(text, limit)}</b>" if bold else escape(text, limit)
     return f'<font face="{face}" point-size="{size}" color="{color}">{content}</font>'
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

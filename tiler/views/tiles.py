@@ -18,9 +18,10 @@ from tiler.views.scene import Program, Scene
 from tiler.views.sizes import value_name
 from tiler.views.style import CODE, MUTED
 
-WIDE, NARROW = 740, 400
+WIDE = 740
 _BOLD = "Helvetica-Bold"
 _HEAD, _LINE, _BETWEEN = 46, 14, 18
+_LONGEST_SIDE, _SHORTEST_SIDE, _MARGINS = 190, 120, 32
 
 
 def draw_tiles(
@@ -42,7 +43,7 @@ class TilesPicture:
         self.canvas = Canvas("tiles")
         self._painter = GridPainter(self.canvas, tour)
         self.frames = self._painter.frames
-        rows = tour.rows(self.stop, self.point)
+        rows = tour.rows(self.stop, self.point, _side(width))
         y = self._heading(iteration, self.stop, self.point, bool(rows))
         for row in rows:
             y = self._row(row, y)
@@ -58,7 +59,7 @@ class TilesPicture:
         names = list(dict.fromkeys(captions.nickname(self.scene, op) or op.name for op in running))
         what = ", ".join(names) or "this tile is empty, so nothing runs"
         text = f"iteration {iteration:,} of 0…{self.tour.count - 1:,}: {what}"
-        self.canvas.text(0, 22, style.clip(text, int(self.width / 5.5)), 10, MUTED)
+        self.canvas.text(0, 22, style.clip(text, int(self.width / 6.1)), 10, MUTED)
         return 42
 
     def _row(self, row: Sequence[Panel], y: float) -> float:
@@ -138,13 +139,18 @@ class TilesPicture:
         if guesses := self.scene.guesses(exprs):
             self._painter.notes[f"Drawn as if {', '.join(guesses[:6])}. with_inputs sets real sizes."] = None
         if self.tour.walk.cap:
-            self._painter.notes[
-                f"These loops are irregular: the slider has the first {self.tour.walk.cap} trips of each."
-            ] = None
+            note = f"These loops are irregular: the slider has the first {self.tour.walk.cap} trips of each."
+            self._painter.notes[note] = None
         for note in self._painter.notes:
-            for line in textwrap.wrap(note, int(min(self.width / 4.6, 110))):
+            for line in textwrap.wrap(note, int(min(self.width / 5.5, 110))):
                 y += _LINE + 2
                 self.canvas.text(0, y, line, 9, MUTED)
+
+
+def _side(width: float) -> float:
+    """Grids shrink before text does, so that three stand side by side, or else two."""
+    sides = ((width + _BETWEEN) / abreast - _BETWEEN - _MARGINS for abreast in (3, 2))
+    return min(next((side for side in sides if side >= _SHORTEST_SIDE), _LONGEST_SIDE), _LONGEST_SIDE)
 
 
 def _uses(panel: Panel, writes: bool) -> list[tuple[str, str]]:

@@ -13,9 +13,12 @@ import ipywidgets
 import traitlets
 from IPython.display import display
 
+from tiler.views.outline import DEFAULT_LIMIT
 from tiler.views.rendering import image_tag, to_svg
 from tiler.views.style import dark_rules
+from tiler.views.tiles import WIDE
 
+LARGEST_IN_JAVASCRIPT = 2**53 - 1
 _STATIC = Path(__file__).parent / "static"
 _WIDGET_TYPE = "application/vnd.jupyter.widget-view+json"
 _IMPORT = re.compile(r'^import .* from "\./(.*)";\n', re.MULTILINE)
@@ -77,7 +80,7 @@ class View(Pictured, anywidget.AnyWidget):
     _css = styles()
     _svg = synced(traitlets.Unicode())
     _lit = synced(traitlets.List(traitlets.Unicode()))  # the keys of what is highlighted
-    _narrow = synced(traitlets.Bool())
+    _width = synced(traitlets.Int(WIDE))  # the pixels that the page gives it, roughly, up to `WIDE`
 
     def __init__(self, **traits: Any) -> None:
         super().__init__(**traits)
@@ -103,3 +106,11 @@ class View(Pictured, anywidget.AnyWidget):
 
     def _static_html(self) -> str:
         return f"<div>{image_tag(self.svg, type(self).__name__)}</div>"
+
+
+class OutlineView(View):
+    """A picture of nested boxes."""
+
+    details = synced(traitlets.Bool(help="Whether index arithmetic, slices and scalar bodies are drawn."))
+    limit = synced(traitlets.Int(DEFAULT_LIMIT, help="About how many boxes are drawn before the rest is summed up."))
+    _cut_short = synced(traitlets.Bool())

@@ -8,14 +8,14 @@ from collections.abc import Callable, Mapping
 from numbers import Integral
 from typing import Any
 
-import graphviz
 import ipywidgets
 
-from tiler.errors import TilerError
+from tiler.errors import TilerError, quoted
 from tiler.schedule import Schedule
 from tiler.views.scene import Program, Scene
-from tiler_widgets.base import Pictured
-from tiler_widgets.views import Diff, LoopNest, Tiles
+from tiler_widgets.base import LARGEST_IN_JAVASCRIPT
+from tiler_widgets.loop_nest import LoopNest
+from tiler_widgets.views import AroundViews, ThreeViews
 
 
 def explore(function: Callable[..., Program], /, **ranges: Any) -> Exploration:
@@ -43,7 +43,7 @@ def explore(function: Callable[..., Program], /, **ranges: Any) -> Exploration:
     return Exploration(function, {name: _control(name, given, defaults.get(name)) for name, given in ranges.items()})
 
 
-class Exploration(Pictured, ipywidgets.VBox):
+class Exploration(AroundViews):
     """What `explore` returns. `schedule` is that of the last setting that worked; `error` is why this one did not."""
 
     def __init__(self, function: Callable[..., Program], controls: dict[str, ipywidgets.ValueWidget]) -> None:
@@ -51,7 +51,7 @@ class Exploration(Pictured, ipywidgets.VBox):
         self.schedule: Schedule | None = None
         self.error: Exception | None = None
         self._function = function
-        self._views: tuple[LoopNest, Tiles, Diff] | None = None
+        self._views: ThreeViews | None = None
         self._message = ipywidgets.HTML()
         self._pictures = ipywidgets.VBox().add_class("tiler-stack")
         settings = ipywidgets.HBox(list(controls.values()), layout={"flex_flow": "row wrap"})
@@ -61,20 +61,10 @@ class Exploration(Pictured, ipywidgets.VBox):
             control.observe(self._update, "value")
 
     @property
-    def graph(self) -> graphviz.Digraph:
-        """The graph of the loop nest."""
-        return self._loop_nest.graph
-
-    @property
-    def svg(self) -> str:
-        """The picture of the loop nest."""
-        return self._loop_nest.svg
-
-    @property
     def _loop_nest(self) -> LoopNest:
         if self._views is None:
             raise TilerError(f"no setting has given a schedule yet: {self.error}")
-        return self._views[0]
+        return self._views.loop_nest
 
     def _update(self, change: Any = None) -> None:
         try:
@@ -91,17 +81,14 @@ class Exploration(Pictured, ipywidgets.VBox):
         self._pictures.remove_class("tiler-stale")
         origin = scene.schedule._lineage()[0]
         if self._views is None:
-            self._views = LoopNest(scene.schedule), Tiles(scene.schedule), Diff(origin, scene.schedule)
-            self._pictures.children = [ipywidgets.HBox(self._views[:2]).add_class("tiler-row"), self._views[2]]
+            self._views = ThreeViews(origin, scene.schedule)
+            self._pictures.children = [self._views.row, self._views.diff]
         else:
-            loop_nest, tiles, diff = self._views
-            loop_nest._load(scene)
-            tiles._load(scene, tiles.function if tiles.function in scene.functions else None)
-            diff._load(Scene(origin), scene)
+            self._views.load(origin, scene)
 
     def _static_html(self) -> str:
         setting = ", ".join(f"{name}={control.value!r}" for name, control in self.controls.items())
-        pictures = "".join(view._static_html() for view in self._views or ())
+        pictures = self._views.static_html() if self._views else ""
         return f"<div><code>{html.escape(setting)}</code></div>{self._message.value}{pictures}"
 
 
@@ -114,7 +101,7 @@ def _control(name: str, given: Any, default: Any) -> ipywidgets.ValueWidget:
     is_slider = isinstance(given, tuple) and len(given) in (2, 3) and all(isinstance(n, Integral) for n in given)
     if is_slider and given[2:] != (0,):
         given = range(given[0], given[1] + 1, *given[2:])
-    if isinstance(given, range) and given and given.step > 0:
+    if isinstance(given, range) and given and given.step > 0 and max(-given[0], given[-1]) <= LARGEST_IN_JAVASCRIPT:
         start = default if isinstance(default, int) and default in given else given[(len(given) - 1) // 2]
         return ipywidgets.IntSlider(start, min=given[0], max=given[-1], step=given.step, **look)
     listed = given.tolist() if hasattr(given, "tolist") else given
@@ -124,6 +111,6 @@ def _control(name: str, given: Any, default: Any) -> ipywidgets.ValueWidget:
         index = next((at for at, (_, value) in enumerate(options) if value == default), 0)
         return ipywidgets.Dropdown(options=options, index=index, **look)
     raise TilerError(
-        f"explore cannot make a control from {name}={given!r}.\n"
+        f"explore cannot make a control from {name}={quoted(given)}.\n"
         "  Give (low, high) with low <= high for a slider, or a list of choices for a menu."
     )

@@ -17,7 +17,7 @@ from tiler.dialects.linalg.pointwise import Fill
 from tiler.dialects.parts import empty
 from tiler.dialects.slices import static_shape
 from tiler.dialects.text import module_of
-from tiler.errors import TilerError
+from tiler.errors import TilerError, quoted
 from tiler.ir import (
     BF16,
     F16,
@@ -112,7 +112,7 @@ def element_type(dtype: Any) -> Type:
         return next(each for each in _ELEMENTS if dtype is not None and each.dtype == wanted)
     except (TypeError, ValueError, SyntaxError, StopIteration):
         raise TilerError(
-            f"dtype must be one of {', '.join(by_name)}, or NumPy's type for one, not {repr(dtype)[:60]}"
+            f"dtype must be one of {', '.join(by_name)}, or NumPy's type for one, not {quoted(dtype)}"
         ) from None
 
 
@@ -121,7 +121,7 @@ def checked_size(name: str, size: Any, least: int = 0, dynamic: bool = True) -> 
         return None
     if isinstance(size, bool) or not isinstance(size, int | np.integer) or not least <= size <= _MAX_SIZE:
         alternative = ", or None for a dynamic size" * dynamic
-        raise TilerError(f"{name} must be a whole number from {least} to 2**48{alternative}, not {repr(size)[:60]}")
+        raise TilerError(f"{name} must be a whole number from {least} to 2**48{alternative}, not {quoted(size)}")
     return operator.index(size)
 
 
@@ -130,6 +130,6 @@ def checked_shape(name: str, shape: Any) -> Shape:
     sizes = shape.shape if isinstance(shape, np.ndarray | np.generic) else shape
     if not isinstance(sizes, tuple | list | range) or len(sizes) > MAX_RANK:
         raise TilerError(
-            f"the shape of {name} must be a tuple of at most {MAX_RANK} sizes, such as (8,), not {repr(shape)[:60]}"
+            f"the shape of {name} must be a tuple of at most {MAX_RANK} sizes, such as (8,), not {quoted(shape)}"
         )
     return tuple(checked_size(f"each size of {name}", size) for size in sizes)

@@ -8,7 +8,7 @@ from typing import Any
 from tiler.dialects.linalg.formula import Formula
 from tiler.dialects.linalg.named import Named, declare
 from tiler.dialects.linalg.program import Program, checked_shape
-from tiler.errors import TilerError, count
+from tiler.errors import TilerError, count, quoted
 from tiler.ir import REGISTRY, Module
 
 
@@ -60,11 +60,11 @@ def named_op(name: str, formula: str, *, loops: str | None = None, inputs: str |
     >>> s = tiler.Schedule(shortest((8, 5), (5, 6), (8, 6))).tile_to_for("my.min_plus", {"k": 2})
     """
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_]\w*(\.\w+)+", name, re.ASCII):
-        raise TilerError(f'an op is named by a dialect and a word, like "my.min_plus", not {repr(name)[:60]}')
+        raise TilerError(f'an op is named by a dialect and a word, like "my.min_plus", not {quoted(name)}')
     dialect = name.partition(".")[0]
     if any(known.startswith(f"{dialect}.") and getattr(cls, "builtin", True) for known, cls in REGISTRY.items()):
         raise TilerError(f'{dialect} is a dialect of MLIR. Use a name of your own, like "my.{name.partition(".")[2]}"')
     for what, text in (("formula", formula), ("loops", loops or ""), ("inputs", inputs or "")):
         if not isinstance(text, str):
-            raise TilerError(f'{what} must be one string, like "i, j" or "C[i] += A[i, j]", not {repr(text)[:60]}')
+            raise TilerError(f'{what} must be one string, like "i, j" or "C[i] += A[i, j]", not {quoted(text)}')
     return NamedOp(declare(name, Formula(formula, loops, inputs), builtin=False))

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
-from tiler.errors import TilerError, count
+from tiler.errors import TilerError, count, quoted
 from tiler.limits import MAX_CACHE_LEVELS, MAX_CACHE_LINES
-from tiler.runtime.traffic.tables import spell_bytes
+from tiler.reports import spell_bytes
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def as_levels(given: Any) -> tuple[Cache, ...]:
     levels = tuple(given) if isinstance(given, list | tuple) else (given,)
     if not 0 < len(levels) <= MAX_CACHE_LEVELS or not all(isinstance(level, Cache) for level in levels):
         raise TilerError(
-            f"expected a tiler.Cache or a list of up to {MAX_CACHE_LEVELS}, nearest first, not {repr(given)[:80]}.\n"
+            f"expected a tiler.Cache or a list of up to {MAX_CACHE_LEVELS}, nearest first, not {quoted(given)}.\n"
             "  For example: tiler.Cache(size=32 * 1024, line=64, ways=8)."
         )
     return levels
@@ -70,5 +70,7 @@ def whole_number(what: str, given: Any, least: int = 0) -> int:
     if isinstance(given, float) and given.is_integer():
         given = int(given)
     if isinstance(given, bool) or not isinstance(given, Integral) or int(given) < least:
-        raise TilerError(f"{what} must be a whole number of at least {least}, not {repr(given)[:40]}")
+        raise TilerError(f"{what} must be a whole number of at least {least}, not {quoted(given)}")
+    if int(given) >= 2**63:
+        raise TilerError(f"{what} must be less than 2**63, not {quoted(given)}")
     return int(given)

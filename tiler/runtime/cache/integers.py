@@ -6,19 +6,18 @@ plain arithmetic, because it comes from an array's contents, say, is read from a
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Iterable, Mapping
 
 from tiler.analysis.buffers import is_buffer
 from tiler.dialects.arith.compare import CmpI, Select
 from tiler.ir import I1, INDEX, Compound, Expr, IndexType, IntegerType, Value, bounds
-from tiler.ir.expr import Atom, Like
-from tiler.runtime.native.builder import Builder, Int, Slot, Val, val
+from tiler.ir.expr import DIVISIONS, Atom, Like
+from tiler.runtime.llvm.builder import Builder, Int, Slot, Val, val
 
 _RESIZING = ("arith.index_cast", "arith.extsi", "arith.trunci")
 _ARITHMETIC = {f"arith.{name}i": name for name in ("add", "sub", "mul", "and", "or", "xor")}
-_DIVISIONS = {"arith.divsi": "sdiv", "arith.remsi": "srem", "arith.divui": "udiv", "arith.remui": "urem"}
+_QUOTIENTS = {"arith.divsi": "sdiv", "arith.remsi": "srem", "arith.divui": "udiv", "arith.remui": "urem"}
 
 
 class Integers:
@@ -78,11 +77,9 @@ class Integers:
                     self.known[value] = self._compute(value) if expr is None else self(expr)
 
     def _compound(self, kind: str, args: list[Int]) -> Int:
-        code = self.code
-        if kind in ("floordiv", "ceildiv", "mod"):
+        if kind in DIVISIONS:
             args[1] = self._divisor(args[1])
-        operations: dict[str, Callable[[Int, Int], Int]] = {"*": code.mul, "min": code.least, "max": code.greatest}
-        return functools.reduce(operations.get(kind) or getattr(code, kind), args)
+        return self.code.compound(kind, args)
 
     def _wrapped(self, wide: Val, value: Value) -> Val:
         narrow = self.code.resize(wide, f"i{min(getattr(value.type, 'width', 64), 64)}")
@@ -106,8 +103,8 @@ class Integers:
             return code.convert("zext", code.test(f"icmp {op.predicate}", val(self(op.lhs)), val(self(op.rhs))), "i64")
         if isinstance(op, Select):
             return code.select(val(self.is_true(op.condition)), val(self(op.true_value)), val(self(op.false_value)))
-        if op.name in _DIVISIONS and value.type == INDEX:
+        if op.name in _QUOTIENTS and value.type == INDEX:
             left, right = val(self(op.operands[0])), val(self._divisor(self(op.operands[1])))
-            instruction = _DIVISIONS[op.name]
+            instruction = _QUOTIENTS[op.name]
             return (code.divide if instruction[0] == "s" else code.binary)(instruction, left, right)
         return self.lane(value, 0)

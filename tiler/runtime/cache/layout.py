@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from tiler.dialects.memref.allocation import Allocation, GetGlobal, Realloc
-from tiler.errors import RunError, TilerError, did_you_mean
+from tiler.errors import RunError, TilerError, as_text, did_you_mean, quoted
 from tiler.ir import Op, Value, bounds
 from tiler.limits import MAX_SIMULATED_LINES
+from tiler.reports import spell_bytes
 from tiler.runtime.cache.geometry import Cache, whole_number
 from tiler.runtime.traffic.program import Program, distinct, element_bytes
-from tiler.runtime.traffic.tables import spell_bytes
 
 
 @dataclass(eq=False)
@@ -62,15 +62,15 @@ class Layout:
 
     def named(self, name: Any) -> Array:
         known = {array.name: array for array in self.arrays}
-        if (plain := str(name).removeprefix("%")) not in known:
+        if (plain := as_text(name).removeprefix("%")) not in known:
             listed = ", ".join(itertools.islice(known, 20)) or "none"
-            raise TilerError(f"there is no array {plain[:80]!r}.{did_you_mean(plain, known)}\n  The arrays: {listed}.")
+            raise TilerError(f"there is no array {quoted(plain)}.{did_you_mean(plain, known)}\n  The arrays: {listed}.")
         return known[plain]
 
     def _by_array(self, option: str, given: Any) -> dict[Array, int]:
         if given is not None and not isinstance(given, Mapping):
-            raise TilerError(f'{option} takes a number for each array, as in {option}={{"A": 64}}, not {given!r:.80}')
-        return {self.named(name): whole_number(f"{option}[{name!r}]", n) for name, n in (given or {}).items()}
+            raise TilerError(f'{option} takes a number for each array, as in {option}={{"A": 64}}, not {quoted(given)}')
+        return {self.named(name): whole_number(f"{option}[{quoted(name)}]", n) for name, n in (given or {}).items()}
 
     def arrange(self) -> None:
         """Each array starts at the first line after the one before it, unless the user placed it."""
@@ -88,7 +88,7 @@ class Layout:
                 )
         end = 0
         for array in self.arrays:
-            if array.value.type.dtype.itemsize > min(lines):
+            if array.item > min(lines):
                 raise TilerError(f"an element of {array.name} does not fit in a line of {min(lines)} bytes")
             if array not in self._placed:
                 array.address = _round_up(end, max(lines))

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tiler.reports import Report, Table
 from tiler.runtime.cache.geometry import Cache
-from tiler.runtime.traffic.tables import Report, Table
 
 if TYPE_CHECKING:
     from tiler.runtime.cache.simulator import Frame, Simulator

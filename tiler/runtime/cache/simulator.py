@@ -19,7 +19,7 @@ from tiler.runtime.cache.layout import Array, Layout
 from tiler.runtime.cache.probe import Hierarchy
 from tiler.runtime.cache.recording import record
 from tiler.runtime.cache.results import Counts
-from tiler.runtime.jit import MachineCode
+from tiler.runtime.llvm.jit import MachineCode
 from tiler.runtime.progress import Progress
 from tiler.runtime.traffic.program import Program
 

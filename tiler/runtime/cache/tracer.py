@@ -17,7 +17,7 @@ from tiler.ir import Block, Dim, Loop, Op, SizeOf, UnknownOp, Value
 from tiler.runtime.cache.integers import Integers
 from tiler.runtime.cache.layout import Array, Layout
 from tiler.runtime.cache.views import View, sizes_of, view_through
-from tiler.runtime.native.builder import Builder, Int, Val, val
+from tiler.runtime.llvm.builder import Builder, Int, Val, val
 from tiler.runtime.traffic.counting import variables_around
 from tiler.runtime.traffic.movement import Movement, Touch
 from tiler.runtime.traffic.program import Program, element_bytes

@@ -10,7 +10,7 @@ from tiler.errors import UnsupportedError
 from tiler.ir import Op, SizeOf, Value, bounds
 from tiler.runtime.cache.integers import Integers
 from tiler.runtime.cache.layout import Array
-from tiler.runtime.native.builder import Builder, Int, val
+from tiler.runtime.llvm.builder import Builder, Int, val
 from tiler.runtime.traffic.program import element_bytes
 
 

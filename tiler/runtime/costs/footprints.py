@@ -28,17 +28,28 @@ class _Part(NamedTuple):
 
     spans: tuple[tuple[int, int], ...]
     steps: tuple[int, ...]
+    counts: tuple[int, ...]  # of the indices along each axis
     elements: int
+
+    def lines(self, shape: Sequence[int], item: int, line: int) -> int:
+        """How many it lies in, if each run of it starts one. A run is what the axes from some axis on span."""
+        fewest, reach, stride = self.elements * -(-item // line), item, item
+        for axis in reversed(range(len(shape))):
+            low, high = self.spans[axis]
+            reach, stride = reach + (high - 1 - low) * stride, stride * shape[axis]
+            fewest = min(fewest, math.prod(self.counts[:axis]) * -(-reach // line))
+        return fewest
 
 
 class Footprints:
     def __init__(self, program: Program) -> None:
         self.program, self.counter = program, program.counter
         self._touches = functools.cache(self._touches_of)
+        self._shape = functools.cache(self._shape_of)
         self._axes: dict[Any, tuple[int, int, int, int]] = {}
 
-    def bytes(self, ops: Iterable[Op], at: Point) -> int:
-        """Every variable that is not in `at` runs."""
+    def bytes(self, ops: Iterable[Op], at: Point, line: int = 1) -> int:
+        """Every variable that is not in `at` runs. With a `line`, they are the bytes of the lines that are touched."""
         parts: dict[Value, set[_Part]] = {}
         for op in ops:
             if op in self.program.movements and self._runs(op, at):
@@ -47,18 +58,24 @@ class Footprints:
         by_root: dict[Value, list[int]] = {}
         for array, found in parts.items():
             elements = min(_union(list(found)), sum(part.elements for part in found))
-            by_root.setdefault(root_buffer(array), []).append(elements * element_bytes(array))
+            size = elements * element_bytes(array)
+            if line > 1 and elements:  # where parts overlap, they share lines as they share elements
+                lines = sum(part.lines(self._shape(array), element_bytes(array), line) for part in found)
+                size = max(size, -(-lines * elements // sum(part.elements for part in found)) * line)
+            by_root.setdefault(root_buffer(array), []).append(size)
         # Reshaped views of one buffer are counted apart, so together they may seem to exceed it.
-        return sum(min(sum(sizes), self._room(root)) for root, sizes in by_root.items())
+        return sum(min(sum(sizes), self._room(root, line)) for root, sizes in by_root.items())
 
-    def _room(self, root: Value) -> Any:
+    def _room(self, root: Value, line: int) -> Any:
         is_known = root in self.program.shapes or not self.counter.unknowns(resolved(bounds.sizes_of(root)))
-        return self.size(root) if is_known else math.inf
+        return -(-self.size(root) // line) * line if is_known else math.inf
 
     def size(self, buffer: Value) -> int:
         """In bytes, at its largest."""
-        shape = self.program.shapes.get(buffer) or map(self.counter.largest, bounds.sizes_of(buffer))
-        return math.prod(shape) * element_bytes(buffer)
+        return math.prod(self._shape(buffer)) * element_bytes(buffer)
+
+    def _shape_of(self, buffer: Value) -> Sequence[int]:
+        return self.program.shapes.get(buffer) or list(map(self.counter.largest, bounds.sizes_of(buffer)))
 
     def _runs(self, op: Op, at: Point) -> bool:
         return self.counter.total(op, self.program.movements[op].sizes, at) > 0
@@ -79,8 +96,9 @@ class Footprints:
     def _part(self, subscripts: Subscripts, at: Point) -> _Part:
         axes = [self._axis(expr, at) for expr in subscripts]
         free = [variable for variable in self.counter.variables(subscripts) if variable not in at]
-        elements = min(math.prod(axis[3] for axis in axes), self.counter.sum([], free, at))
-        return _Part(tuple(axis[:2] for axis in axes), tuple(axis[2] for axis in axes), elements)
+        counts = tuple(axis[3] for axis in axes)
+        elements = min(math.prod(counts), self.counter.sum([], free, at))
+        return _Part(tuple(axis[:2] for axis in axes), tuple(axis[2] for axis in axes), counts, elements)
 
     def _axis(self, expr: Expr, at: Point) -> tuple[int, int, int, int]:
         """Where its values start and end, their spacing, and how many there are."""

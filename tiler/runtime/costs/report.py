@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -15,12 +15,12 @@ from tiler.dialects.scf.conditional_loop import While
 from tiler.dialects.tensor.shapes import Empty
 from tiler.dialects.tensor.slices import ExtractSlice
 from tiler.ir import Block, Expr, Loop, Op
+from tiler.reports import Report, Table, spell_bytes
 from tiler.runtime.cache.geometry import Cache
 from tiler.runtime.costs.footprints import Footprints
 from tiler.runtime.costs.operations import operations, total_operations
 from tiler.runtime.traffic.counting import Point, variables_around
 from tiler.runtime.traffic.program import Program
-from tiler.runtime.traffic.tables import Report, Table, spell_bytes
 
 _MAX_SHOWN_NESTS = 6
 
@@ -36,7 +36,8 @@ class LoopCost:
     working_set: int
     """The distinct bytes that one iteration touches."""
     fits: int | None
-    """The nearest cache level that is as large as that, from 1; None if there is none."""
+    """The nearest cache level with room for the lines that those lie in, from 1; None if there is none."""
+    _in_lines: int = field(repr=False)  # the bytes of those lines, in the first level
 
 
 class Nest:
@@ -130,7 +131,7 @@ class Costs(Report):
         """Those of the nest that does most work, outermost first."""
         return max(self.nests, key=_weight).loops if self.nests else ()
 
-    def rows(self) -> list[tuple[str, float, str]]:
+    def _totals(self) -> list[tuple[str, float, str]]:
         """The main figures, each as a label, a number and that number as text."""
         own = [loop.kind in ("parallel", "reduction") for loop in self.loops]
         tile = next((loop.working_set for loop, inner in zip(self.loops[::-1], own[::-1]) if not inner), self.footprint)
@@ -145,17 +146,17 @@ class Costs(Report):
         ]
 
     def _parts(self) -> Sequence[str | Table]:
-        parts: list[str | Table] = [Table(["", ""], [(label, text) for label, _, text in self.rows()])]
+        parts: list[str | Table] = [Table(["", ""], [(label, text) for label, _, text in self._totals()])]
         looped = [nest for nest in self.nests if nest.loops]
         shown = sorted(looped, key=_weight, reverse=True)[:_MAX_SHOWN_NESTS]
         for nest in sorted(shown, key=looped.index):
-            heading = [f"loops of {nest.op}", "kind", "trips", "one iteration touches", "fits"]
+            heading = [f"loops of {nest.op}", "kind", "trips", "one iteration touches", "in whole lines", "fits"]
             rows = [
                 [loop.name, loop.kind, f"{loop.trips:,}", spell_bytes(loop.working_set)]
-                + [f"L{loop.fits}" if loop.fits else "no cache"]
+                + [spell_bytes(loop._in_lines), f"L{loop.fits}" if loop.fits else "no cache"]
                 for loop in nest.loops
             ]
-            width = 5 if self._levels else 4
+            width = 6 if self._levels else 4
             parts.append(Table(heading[:width], [row[:width] for row in rows], words=2))
         if len(looped) > len(shown):
             parts.append(f"{len(looped) - len(shown):,} lighter nests are not shown; see .nests.")
@@ -184,9 +185,12 @@ class Costs(Report):
     def _loop(self, name: str, kind: str, variables: Sequence[Any], ops: Sequence[Op]) -> LoopCost:
         counter, points = self._program.counter, self._samples(variables)
         trips = max((len(counter.iterations(variables[-1], point)) for point in points), default=0)
-        size = max((self._footprints.bytes(ops, point) for point in points), default=0)
-        fits = next((number for number, level in enumerate(self._levels, 1) if size <= level.size), None)
-        return LoopCost(name, kind, trips, size, fits)
+        lines = [level.line for level in self._levels] or [1]
+        sizes = {
+            line: max((self._footprints.bytes(ops, point, line) for point in points), default=0) for line in {1, *lines}
+        }
+        fits = next((number for number, level in enumerate(self._levels, 1) if sizes[level.line] <= level.size), None)
+        return LoopCost(name, kind, trips, sizes[1], fits, sizes[lines[0]])
 
     def _samples(self, variables: Sequence[Any]) -> list[Point]:
         """All the loops at their first iteration, in their middle, and at their last."""

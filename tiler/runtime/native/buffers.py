@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tiler.ir import Type
-from tiler.runtime.native.builder import Builder, Int, Val
+from tiler.runtime.llvm.builder import Builder, Int, Val
 from tiler.runtime.native.elements import memory_type
 
 

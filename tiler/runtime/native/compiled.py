@@ -13,7 +13,7 @@ import numpy as np
 
 from tiler.dialects.memref.allocation import Global
 from tiler.dialects.vector.output import Print
-from tiler.errors import RunError, UnsupportedError
+from tiler.errors import RunError, UnsupportedError, quoted
 from tiler.ir import (
     INDEX,
     DenseAttr,
@@ -26,15 +26,14 @@ from tiler.ir import (
     VectorType,
     root_of,
 )
+from tiler.limits import MAX_NATIVE_BYTES, MAX_THREADS
 from tiler.runtime.arguments import Caller, find_function
-from tiler.runtime.jit import MachineCode
-from tiler.runtime.native.emitter import MAX_BYTES
+from tiler.runtime.llvm.jit import MachineCode
 from tiler.runtime.native.passing import unit_strides
 from tiler.runtime.native.program import ENTRY, Program
 from tiler.runtime.native.support import Run, support
 from tiler.transforms.bufferize import Bufferized, Copy, bufferized
 
-MAX_THREADS = 256
 _PRINTER = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_void_p)
 
 
@@ -43,7 +42,7 @@ class Compiled:
 
     def __init__(self, module: Module, function: str | None = None, threads: int = 1) -> None:
         if isinstance(threads, bool) or not isinstance(threads, numbers.Integral) or not 1 <= threads <= MAX_THREADS:
-            raise RunError(f"threads must be a whole number from 1 to {MAX_THREADS}, not {repr(threads)[:40]}")
+            raise RunError(f"threads must be a whole number from 1 to {MAX_THREADS}, not {quoted(threads)}")
         entry = find_function(module, function)
         self._caller: Caller = Caller(entry)
         self._threads: int = int(threads)
@@ -116,7 +115,7 @@ class _Call:
     """Owns the heap blocks that a call leaves behind, for as long as one of its results lives."""
 
     def __init__(self, threads: int) -> None:
-        self.run = Run(threads=threads, allowance=MAX_BYTES)
+        self.run = Run(threads=threads, allowance=MAX_NATIVE_BYTES)
         self.raised: BaseException | None = None
         self._finish, self._address = support().finish, ctypes.addressof(self.run)
 
@@ -150,8 +149,8 @@ def _initial_value(definition: Global) -> np.ndarray:
     type_, value = definition.memref_type, definition.initial_value
     if value is None:
         raise UnsupportedError(f"cannot read @{definition.sym_name}: it is declared here, but defined elsewhere")
-    if math.prod(type_.static_shape) * type_.dtype.itemsize > MAX_BYTES:
-        raise RunError(f"a constant of type {type_} is larger than the {MAX_BYTES >> 30} GiB that a call may hold")
+    if math.prod(type_.static_shape) * type_.dtype.itemsize > MAX_NATIVE_BYTES:
+        raise RunError(f"a constant of type {type_} is over the {MAX_NATIVE_BYTES >> 30} GiB that a call may hold")
     if isinstance(value, DenseAttr | DenseResourceAttr):
         return np.array(value.value, order="C")
     return np.zeros(type_.static_shape, type_.dtype)

@@ -9,7 +9,7 @@ import numpy as np
 
 from tiler.errors import UnsupportedError
 from tiler.ir import BF16, FloatType, IndexType, IntegerType, Type
-from tiler.runtime.native.builder import Builder, Val
+from tiler.runtime.llvm.builder import Builder, Val
 
 _FLOATS = {"f16": "half", "bf16": "i16", "f32": "float", "f64": "double"}
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -10,27 +9,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from tiler.errors import UnsupportedError, located
 from tiler.ir import Block, Compound, Expr, Index, Op, SizeOf, Type, Value, VectorType, bounds
-from tiler.ir.expr import Like
+from tiler.ir.expr import DIVISIONS, Like
+from tiler.limits import MAX_INSTRUCTIONS, MAX_LANES
 from tiler.runtime.host import vector_bytes
-from tiler.runtime.native import elements
-from tiler.runtime.native.buffers import Buffer, whole_buffer
-from tiler.runtime.native.builder import NULL, Builder, Int, Val, folded, suffix, val
-from tiler.runtime.native.lanes import Lanes, Registers
-from tiler.runtime.native.lifetimes import Lifetimes
+from tiler.runtime.llvm.builder import Builder, Int, Val, folded, val
+from tiler.runtime.native.registers import Registers
 from tiler.runtime.native.support import MAX_NUMBERS
 
 if TYPE_CHECKING:
     from tiler.runtime.native.program import Program
 
 F = TypeVar("F", bound=Callable[..., Any])
-Content = Val | Lanes | Buffer
-"""What stands for a scalar, a vector or a memref."""
 
 THREAD = Val("ptr", "%thread")
-MAX_BYTES = 2**32  # that a call may have allocated at once
-MAX_LANES = 2**16  # in one vector
-MAX_INSTRUCTIONS = 200_000  # in one function
-FRAME_BYTES = 2**15  # of small buffers that one function keeps on the stack
 _UNPOLLED_WORK = 2**24  # a loop that certainly does less need not look for an interrupt
 _WORK_PER_POLL = 2**16
 
@@ -56,18 +47,18 @@ class Check(NamedTuple):
 
 
 class Emitter:
-    """Every access to a buffer goes through `load` and `store`, and every new buffer comes from `allocate`."""
+    """It holds what stands for each value, and writes the checks and the control flow."""
 
     def __init__(self, program: Program, function: Op, signature: str) -> None:
         self.program = program
         self.op = function
         self.code = Builder(signature)
         self.registers = Registers(self.code)
-        self.contents: dict[Value, Any] = {}
+        self.contents: dict[Value, Any] = {}  # a `Val` for a scalar, `Lanes` for a vector, a `Buffer` for a memref
         self.loops: list[tuple[str, Int]] = []
         self.loop_indices: list[Sequence[Int]] = []  # of the enclosing structured ops
         self.threaded = program.threads > 1
-        self.lifetimes = Lifetimes()
+        self.to_free: dict[Op, list[Value]] = {}  # the heap blocks whose last use each op is
         self.proofs: dict[Expr, bool] = {}  # whether each is known not to be negative
         self.frame_bytes = 0
         self.unfreed = 0  # counts the allocations so far that only a sweep will free
@@ -103,15 +94,10 @@ class Emitter:
         return code.add(*terms, expr.constant)
 
     def _compound(self, kind: str, args: list[Int]) -> Int:
-        code = self.code
-        if kind in ("*", "min", "max"):
-            return (
-                code.mul(*args)
-                if kind == "*"
-                else functools.reduce(code.least if kind == "min" else code.greatest, args)
-            )
-        self.require(code.compare(args[1], "ne", 0), f"{kind} by zero")
-        return 0 if args[1] == 0 else getattr(code, kind)(*args)
+        if kind in DIVISIONS:
+            self.require(self.code.compare(args[1], "ne", 0), f"{kind} by zero")
+            args[1] = args[1] or 1
+        return self.code.compound(kind, args)
 
     def width(self, element: Type) -> int:
         """The lanes of this type in the host's widest register."""
@@ -125,7 +111,7 @@ class Emitter:
         for op in block:
             if not op.is_terminator:
                 self.lower(op)
-                for value in self.lifetimes.ending.pop(op, ()):
+                for value in self.to_free.pop(op, ()):
                     self.registers.settle()
                     self.code.call("void", "tiler_free", THREAD, self[value].block)
         return [self[value] for value in block.yielded]
@@ -310,98 +296,6 @@ class Emitter:
             stack.enter_context(self.named(names, point))
             yield point
 
-    # Memory.
-
-    def load(self, buffer: Buffer, offset: Int, lanes: int = 1, mask: Val | None = None) -> Val:
-        """Neighbouring elements. Lanes that the mask switches off are not accessed, and are zero."""
-        code, address = self.code, buffer.address(self.code, offset)
-        zero = Val(elements.memory_type(buffer.element), "zeroinitializer", lanes)
-        if mask is None:
-            loaded = code.value(zero.element, f"load {zero.type}, {address}, align {buffer.itemsize}", lanes)
-        else:
-            vector, name = f"<{lanes} x {zero.element}>", f"llvm.masked.load.{_vector_suffix(zero)}.p0"
-            call = f"call {vector} @{name}({address}, i32 1, {self._as_vector(mask)}, {vector} zeroinitializer)"
-            made = code.value(zero.element, call, lanes)
-            loaded = made if lanes > 1 else code.value(zero.element, f"extractelement {vector} {made.text}, i64 0")
-        return elements.from_memory(code, loaded, buffer.element)
-
-    def store(self, buffer: Buffer, offset: Int, item: Val, mask: Val | None = None) -> None:
-        self.registers.settle()
-        code, address = self.code, buffer.address(self.code, offset)
-        stored = elements.to_memory(code, item, buffer.element)
-        if mask is None:
-            code.do(f"store {stored}, {address}, align {buffer.itemsize}")
-        else:
-            name = f"llvm.masked.store.{_vector_suffix(stored)}.p0"
-            code.do(f"call void @{name}({self._as_vector(stored)}, {address}, i32 1, {self._as_vector(mask)})")
-
-    def prefetch(self, buffer: Buffer, offset: Int, write: bool = False, locality: int = 3) -> None:
-        """A hint, which may point anywhere."""
-        options = (Val("i32", str(number)) for number in (int(write), locality, 1))
-        self.code.call("void", "llvm.prefetch.p0", buffer.address(self.code, offset), *options)
-
-    def _as_vector(self, item: Val) -> str:
-        if item.lanes > 1:
-            return str(item)
-        made = self.code.value(item.element, f"insertelement <1 x {item.element}> poison, {item}, i64 0")
-        return f"<1 x {item.element}> {made.text}"
-
-    def allocate(self, value: Value, sizes: Sequence[Int]) -> Buffer:
-        """A new buffer for `value`, which is freed once nothing can refer to it."""
-        code, element = self.code, value.type.element_type
-        itemsize = element.dtype.itemsize
-        last_user = self.lifetimes.last_user(value)
-        claims = bounds.sizes_of(value)
-        signs = [self.at_most(0, size, (0, claim)) for size, claim in zip(sizes, claims)]
-        self.require(code.all(signs), "an array cannot have the shape ", sizes)
-        most = [size if isinstance(size, int) else bounds.upper_bound(claim) for size, claim in zip(sizes, claims)]
-        room = itemsize * math.prod(FRAME_BYTES if size is None else max(size, 1) for size in most)
-        if last_user and self.frame_bytes + room + 64 <= FRAME_BYTES:
-            self.frame_bytes += room + 64
-            cell = code.cell(f"[{room} x i8]", ", align 64")
-            with code.at(code.prologue):  # LLVM may drop a bounds check on what is loaded from an unset frame
-                code.do(f"call void @llvm.memset.p0.i64({cell}, i8 0, i64 {room}, i1 false)")
-            return whole_buffer(code, element, NULL, cell, sizes)
-        total: Int = itemsize
-        for each in sizes:
-            total = self.capped_product(total, each, 2 * MAX_BYTES)
-        pointer = code.call("ptr", "tiler_allocate", THREAD, total)
-        self.require(
-            code.test("icmp ne", pointer, NULL),
-            "there is no memory for an array of shape ",
-            sizes,
-            f".\n  A call may hold {MAX_BYTES >> 30} GiB. Run a smaller instance.",
-        )
-        if last_user:
-            self.lifetimes.ending.setdefault(last_user, []).append(value)
-        else:
-            self.unfreed += 1
-        return whole_buffer(code, element, pointer, pointer, sizes)
-
-    def capped_product(self, first: Int, second: Int, cap: int) -> Int:
-        """The product of two numbers that are not negative, or `cap` if that is less. It cannot overflow."""
-        if isinstance(first, int) and isinstance(second, int):
-            return min(first * second, cap)
-        code = self.code
-        wide = code.binary("mul", *(code.convert("zext", val(each), "i128") for each in (first, second)))
-        return code.convert("trunc", code.intrinsic("umin", wide, wide.like(cap)), "i64")
-
-    def sweeper(self) -> Callable[[Iterable[Any]], None]:
-        """Gives `sweep(contents)`, which frees what was allocated since this point and is none of those contents."""
-        code, unfreed = self.code, self.unfreed
-        start, marks = code.slot(), list[Val]()
-
-        def sweep(contents: Iterable[Any]) -> None:
-            if self.unfreed > unfreed:
-                if not marks:
-                    with code.at(start):
-                        marks.append(code.call("ptr", "tiler_mark", THREAD))
-                self.registers.settle()
-                kept = [content.block for content in contents if isinstance(content, Buffer)]
-                code.call("void", "tiler_sweep", THREAD, marks[0], code.array_of(kept), len(kept))
-
-        return sweep
-
 
 def require_small(type_: Type) -> None:
     if isinstance(type_, VectorType) and math.prod(type_.static_shape) > MAX_LANES:
@@ -409,7 +303,3 @@ def require_small(type_: Type) -> None:
             f"native code holds vectors in registers, and {type_} has more than {MAX_LANES:,} lanes.\n"
             "  Tile further before you vectorize."
         )
-
-
-def _vector_suffix(item: Val) -> str:
-    return suffix(item) if item.lanes > 1 else f"v1{suffix(item)}"

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from tiler.runtime.llvm.builder import Int, Val
+from tiler.runtime.native.access import load, store
 from tiler.runtime.native.buffers import Buffer
-from tiler.runtime.native.builder import Int, Val
 from tiler.runtime.native.emitter import Emitter
 
 _UNROLLED_MOVES = 8
@@ -15,14 +16,14 @@ def copy(e: Emitter, source: Buffer, target: Buffer) -> None:
     """In the order of the axes. The shapes must be equal."""
 
     def move(offsets: Sequence[Int], lanes: int) -> None:
-        e.store(target, offsets[1], e.load(source, offsets[0], lanes))
+        store(e, target, offsets[1], load(e, source, offsets[0], lanes))
 
     sizes = [a if isinstance(a, int) else b for a, b in zip(source.sizes, target.sizes)]
     _sweep(e, [source, target], sizes, move)
 
 
 def fill(e: Emitter, target: Buffer, scalar: Val) -> None:
-    _sweep(e, [target], target.sizes, lambda offsets, lanes: e.store(target, offsets[0], e.code.splat(scalar, lanes)))
+    _sweep(e, [target], target.sizes, lambda offsets, lanes: store(e, target, offsets[0], e.code.splat(scalar, lanes)))
 
 
 def _sweep(

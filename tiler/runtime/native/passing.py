@@ -10,11 +10,11 @@ import numpy as np
 
 from tiler.errors import UnsupportedError
 from tiler.ir import MemRefType, Type, UnrankedType, Value, VectorType
+from tiler.runtime.llvm.builder import Int, Val, val
 from tiler.runtime.native import elements
 from tiler.runtime.native.buffers import Buffer
-from tiler.runtime.native.builder import Int, Val, val
 from tiler.runtime.native.emitter import Emitter, require_small
-from tiler.runtime.native.lanes import Lanes, best_axis, chunks
+from tiler.runtime.native.registers import Lanes, best_axis, chunks
 
 
 class Form:

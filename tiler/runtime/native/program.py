@@ -8,17 +8,18 @@ from typing import Any
 from tiler.dialects.func import Func
 from tiler.errors import UnsupportedError
 from tiler.ir import MemRefType, Op, Value
+from tiler.limits import MAX_STACK_BYTES
 from tiler.runtime.host import vector_bytes
+from tiler.runtime.llvm.builder import NULL, Int, Val
 from tiler.runtime.native import lowering  # noqa: F401  (registers the lowerings)
+from tiler.runtime.native.allocation import sweeper
 from tiler.runtime.native.buffers import whole_buffer
-from tiler.runtime.native.builder import NULL, Int, Val
 from tiler.runtime.native.emitter import THREAD, Check, Emitter
 from tiler.runtime.native.passing import form_of, read_slot, read_slots, slot_count, write_slots
 from tiler.runtime.native.support import DECLARATIONS
 
 ENTRY = "entry"
 SLOTS = Val("ptr", "%slots")
-MAX_STACK_BYTES = 2**18
 
 
 class Program:
@@ -63,7 +64,7 @@ class Program:
     def _define(self, function: Func, head: str, receive: Callable[[Emitter, Sequence[Value]], list[Any]]) -> None:
         (body,) = function.blocks
         e = Emitter(self, function, f"{head}(ptr noalias {THREAD.text}, ptr noalias {SLOTS.text})")
-        sweep = e.sweeper()
+        sweep = sweeper(e)
         results = e.run_block(body, receive(e, body.args))
         forms = [form_of(e, value, in_slots=True) for value in body.yielded]
         write_slots(e, SLOTS, forms, results)

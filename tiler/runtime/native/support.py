@@ -8,7 +8,7 @@ import re
 import sys
 from importlib import resources
 
-from tiler.runtime.jit import MachineCode
+from tiler.runtime.llvm.jit import MachineCode
 
 MAX_NUMBERS = 48  # in the message of one failed check
 

@@ -13,7 +13,7 @@ from tiler.analysis.iterations import Evaluator, landmarks, resolved
 from tiler.dialects.affine.loops import AffineIf
 from tiler.dialects.scf.branches import If, IndexSwitch
 from tiler.ir import Compound, Expr, Loop, Op, Range, SizeOf, Value, bounds, maximum, minimum
-from tiler.ir.expr import Atom
+from tiler.ir.expr import DIVISIONS, Atom
 
 Point = dict[Any, int]
 
@@ -139,7 +139,7 @@ def _period(exprs: Iterable[Expr], variable: Atom, step: int) -> int:
     """After this many iterations, the remainders of the divisions of `variable` repeat."""
     period = 1
     for atom in (atom for expr in exprs for atom in expr.atoms() if isinstance(atom, Compound)):
-        if atom.kind in ("mod", "floordiv", "ceildiv") and variable in atom.args[0].leaves():
+        if atom.kind in DIVISIONS and variable in atom.args[0].leaves():
             divisor = abs(atom.args[1].value or 1)
             period = math.lcm(period, divisor // math.gcd(divisor, step))
     return period if period <= _MAX_PERIOD else 1

@@ -55,10 +55,7 @@ def distinct(names: Iterable[str]) -> Iterator[str]:
 
 
 def element_bytes(buffer: Value) -> int:
-    size = buffer.type.dtype.itemsize
-    for lanes in getattr(getattr(buffer.type, "element", None), "shape", ()):
-        size *= lanes
-    return size
+    return buffer.type.dtype.itemsize
 
 
 def _labels(ops: Iterable[Op]) -> dict[Op, str]:

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import os
-import secrets
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tiler.errors import TilerError, did_you_mean
+from tiler.errors import TilerError, did_you_mean, quoted
 from tiler.schedule.exports.payload import to_mlir
 from tiler.schedule.exports.python import to_python
 from tiler.schedule.exports.runnable import to_runnable
 from tiler.schedule.exports.script import to_script
+from tiler.writing import write_whole
 
 if TYPE_CHECKING:
     from tiler.schedule.schedule import Schedule
@@ -45,36 +44,11 @@ def save(self: Schedule, path: str | os.PathLike[str], what: str | None = None) 
     file = Path(path)
     kind = _BY_SUFFIX.get(file.suffix.lower()) if what is None else what
     if not isinstance(kind, str) or kind not in EXPORTS:
-        problem = f"the name {file.name} does not say what to save" if what is None else f"there is no export {what!r}"
+        problem = (
+            f"the name {file.name} does not say what to save" if what is None else f"there is no export {quoted(what)}"
+        )
         raise TilerError(
-            f"{problem}.{did_you_mean(str(what), EXPORTS)}\n"
+            f"{problem}.{did_you_mean(what, EXPORTS)}\n"
             f"  End the name in .mlir or .py, or pass what= one of {', '.join(map(repr, EXPORTS))}."
         )
     write_whole(file, EXPORTS[kind](self, file).encode("utf-8", "surrogateescape"))
-
-
-def write_whole(path: Path, data: bytes) -> None:
-    """Write all of `data` or nothing. A file that is there keeps its mode, and a link to it stays a link."""
-    try:
-        path = path.expanduser()
-        if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
-            path.write_bytes(data)
-        else:
-            _replace(Path(os.path.realpath(path)), data)
-    except (OSError, ValueError, RuntimeError) as error:
-        raise TilerError(f"cannot write {path}: {getattr(error, 'strerror', error)}") from None
-
-
-def _replace(target: Path, data: bytes) -> None:
-    draft = target.with_name(f".tiler-{secrets.token_hex(8)}")
-    try:
-        with draft.open("xb") as file:
-            if target.exists():
-                target.open("ab").close()  # a read-only file stays as it is
-                shutil.copymode(target, draft)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)

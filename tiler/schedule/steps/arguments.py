@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
-from tiler.errors import TransformError, count, did_you_mean
+from tiler.errors import TransformError, count, did_you_mean, quoted
 from tiler.ir import INDEX, Expr, Op, Tileable, bounds
 from tiler.schedule.records import Handle
 from tiler.schedule.run import Run
@@ -36,7 +36,9 @@ def is_given(option: Any) -> bool:
 
 def whole_number(value: Any, what: str, least: int = 0) -> int:
     if isinstance(value, bool) or not isinstance(value, int):
-        raise TransformError(f"{what} must be a whole number, not {value!r}.\n  Use an int; divide with //, not /.")
+        raise TransformError(
+            f"{what} must be a whole number, not {quoted(value)}.\n  Use an int; divide with //, not /."
+        )
     if not least <= value < 2**62:
         zero = ", where 0 leaves a loop whole" if least == 0 and "size" in what else ""
         raise TransformError(f"{what} cannot be {value}.\n  Use a number from {least} up to 2**62{zero}.")
@@ -51,7 +53,7 @@ def loop_position(op: HasLoops, loop: Any) -> int:
     if isinstance(loop, int) and not isinstance(loop, bool) and 0 <= loop < len(names):
         return loop
     raise TransformError(
-        f"{op.name} has no loop {loop!r}.{did_you_mean(str(loop), names)}\n"
+        f"{op.name} has no loop {quoted(loop)}.{did_you_mean(loop, names)}\n"
         f"  Its loops are {', '.join(names) or 'none'}."
     )
 
@@ -69,7 +71,7 @@ def size_list(op: Tileable, sizes: Any, what: str = "tile size") -> list[Size]:
         sizes = [by_position.get(position, 0) for position in range(len(names))]
     if not isinstance(sizes, list | tuple):
         example = f"{{{names[0]!r}: 4}}" if names else "{}"
-        raise TransformError(f"{what}s must be a list or a dict, not {sizes!r}.\n  Write [4] or {example}.")
+        raise TransformError(f"{what}s must be a list or a dict, not {quoted(sizes)}.\n  Write [4] or {example}.")
     if len(sizes) > len(names):
         raise TransformError(
             f"{op.name} has {count(len(names), 'loop')} ({', '.join(names)}), but is given {count(len(sizes), what)}.\n"
@@ -109,7 +111,7 @@ def permutation(op: HasLoops, order: Any, complete: bool = False) -> list[int]:
     """Positions, outermost first. With `complete`, the loops that `order` leaves out keep their places."""
     names = op.loop_names
     if not isinstance(order, list | tuple | str):
-        raise TransformError(f"a loop order must be a list, not {order!r}.\n  Write {list(reversed(names))}.")
+        raise TransformError(f"a loop order must be a list, not {quoted(order)}.\n  Write {list(reversed(names))}.")
     positions = [loop_position(op, loop) for loop in order]
     if len(set(positions)) != len(positions) or (len(positions) != len(names) and not complete):
         raise TransformError(
@@ -123,7 +125,9 @@ def permutation(op: HasLoops, order: Any, complete: bool = False) -> list[int]:
 def loop_list(op: HasLoops, loops: Any, what: str) -> list[int]:
     """The positions of some distinct loops."""
     if not isinstance(loops, list | tuple):
-        raise TransformError(f"{what} must be a list of loops, not {loops!r}.\n  Write {list(op.loop_names[-1:])}.")
+        raise TransformError(
+            f"{what} must be a list of loops, not {quoted(loops)}.\n  Write {list(op.loop_names[-1:])}."
+        )
     positions = [loop_position(op, loop) for loop in loops]
     if len(set(positions)) != len(positions):
         raise TransformError(f"{what} names a loop twice: {list(loops)}.\n  Name each once.")
@@ -133,7 +137,7 @@ def loop_list(op: HasLoops, loops: Any, what: str) -> list[int]:
 def require_one_flag_each(op: Op, flags: Any, what: str) -> None:
     """`flags` says True or False for each of the op's leading operands."""
     if not isinstance(flags, list | tuple) or any(flag not in (0, 1) for flag in flags):
-        raise TransformError(f"{what} cannot be {flags!r}.\n  Give True or False for each operand.")
+        raise TransformError(f"{what} cannot be {quoted(flags)}.\n  Give True or False for each operand.")
     if len(flags) > len(op.operands):
         raise TransformError(
             f"{op.name} has {count(len(op.operands), 'operand')}, but {what} has {count(len(flags), 'flag')}.\n"

@@ -8,7 +8,7 @@ from tiler.dialects.builtin import ModuleOp
 from tiler.dialects.func import Func
 from tiler.dialects.tensor.shapes import Empty
 from tiler.dialects.transform.bufferization import COPY_OPS, LAYOUTS, EmptyTensorToAllocTensor, OneShotBufferize
-from tiler.errors import TransformError
+from tiler.errors import TransformError, quoted
 from tiler.schedule.declare import Results, step
 from tiler.schedule.run import Run, Target
 from tiler.transforms.bufferize import Options, bufferize
@@ -50,7 +50,7 @@ def one_shot_bufferize(
     """
     for name, given, choices in (("layout", layout, (None, *LAYOUTS)), ("memcpy_op", memcpy_op, COPY_OPS)):
         if given not in choices:
-            raise TransformError(f"{name} must be one of {', '.join(map(repr, choices))}, not {repr(given)[:40]}")
+            raise TransformError(f"{name} must be one of {', '.join(map(repr, choices))}, not {quoted(given)}")
     if (print_conflicts or dump_alias_sets) and not test_analysis_only:
         raise TransformError("print_conflicts and dump_alias_sets need test_analysis_only=True")
     if layout and not bufferize_function_boundaries and not run.in_script:

@@ -16,7 +16,7 @@ from tiler.dialects.transform.cleanup import (
     Patterns,
     PatternsOp,
 )
-from tiler.errors import TransformError, UnsupportedError, VerifyError, count, did_you_mean
+from tiler.errors import TransformError, UnsupportedError, VerifyError, count, did_you_mean, quoted
 from tiler.ir import REGISTRY, Loop, Op
 from tiler.schedule.declare import Results, step
 from tiler.schedule.run import Run, Target
@@ -58,7 +58,7 @@ def apply_patterns(
     """
     named = [patterns] if isinstance(patterns, str) else patterns
     if not isinstance(named, list | tuple):
-        raise TransformError(f"patterns must be a list, not {named!r}.\n  Write [{CANONICAL!r}].")
+        raise TransformError(f"patterns must be a list, not {quoted(named)}.\n  Write [{CANONICAL!r}].")
     given = [_named_set(entry) for entry in named]
     sets: dict[str, dict[str, Any]] = {}
     for name, options in given:
@@ -172,7 +172,7 @@ def _named_set(entry: Any) -> tuple[str, dict[str, Any]]:
         case [str(name), Mapping() as options]:
             return name, dict(options)
     raise TransformError(
-        f"{entry!r} does not name a set of patterns.\n  Write a name, or a pair of a name and a dict of options."
+        f"{quoted(entry)} does not name a set of patterns.\n  Write a name, or a pair of a name and a dict of options."
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from tiler.dialects.linalg.structured import Structured
 from tiler.dialects.transform.matching import Match, MergeHandles, Select
 from tiler.dialects.transform.structure import payload_ops
-from tiler.errors import TransformError, count, did_you_mean
+from tiler.errors import TransformError, count, did_you_mean, quoted
 from tiler.ir import Attribute, DictAttr, Loop, Op, Tileable, kinds
 from tiler.ir.op import SEGMENTS_KEY
 from tiler.limits import MAX_STEP_OPS
@@ -61,7 +61,7 @@ def match(
         run.export(name_=names)
     if interface is not None:
         if not isinstance(interface, str) or interface not in _INTERFACES:
-            raise TransformError(f"there is no interface {interface!r}.\n  Use one of {', '.join(_INTERFACES)}.")
+            raise TransformError(f"there is no interface {quoted(interface)}.\n  Use one of {', '.join(_INTERFACES)}.")
         found = list(filter(_INTERFACES[interface], found))
     if wanted:
         found = [op for op in found if _has_attributes(op, wanted)]
@@ -88,7 +88,7 @@ def _strings(given: Any, what: str) -> list[str]:
         return []
     items = given if isinstance(given, list) else [given]
     if not all(isinstance(item, str) for item in items):
-        raise TransformError(f"match needs a str or a list of them as its {what}, not {given!r}")
+        raise TransformError(f"match needs a str or a list of them as its {what}, not {quoted(given)}")
     return items
 
 
@@ -131,7 +131,7 @@ def _report_no_match(run: Run, names: list[str], wanted: Mapping[str, Any], cand
     present = sorted({op.name for op in candidates})
     keys = {key for op in candidates for key in op.all_attributes()}
     hint = "".join(_nearest_ops(name, present) for name in names if name not in present)
-    hint += "".join(did_you_mean(str(key), keys) for key in wanted if key not in keys)
+    hint += "".join(did_you_mean(key, keys) for key in wanted if key not in keys)
     if list(run.call.arguments) == ["name"]:
         message = f"no op is named {' or '.join(names)}.{hint}"
     else:
@@ -169,7 +169,7 @@ def select(run: Run, target: Target, op_name: str) -> Results:
     ops = run.ops(target)
     selected = [op for op in ops if op.name == op_name]
     if not selected and not run.in_script:
-        hint = did_you_mean(str(op_name), (op.name for op in ops))
+        hint = did_you_mean(op_name, (op.name for op in ops))
         raise TransformError(f"{target} holds no op named {op_name}.{hint}")
     return {"selected": selected}
 
@@ -186,7 +186,7 @@ def merge_handles(run: Run, handles: Sequence[Handle], *, deduplicate: bool = Fa
     """
     listed = isinstance(handles, list) and all(isinstance(handle, Handle) for handle in handles)
     if not listed or len({handle._kind for handle in handles}) != 1:
-        raise TransformError(f"merge_handles needs a list of handles of one kind, not {handles!r}")
+        raise TransformError(f"merge_handles needs a list of handles of one kind, not {quoted(handles)}")
     if (total := sum(map(len, handles))) > MAX_STEP_OPS:
         raise TransformError(f"this handle would hold {count(total, 'item')}; tiler's limit is {MAX_STEP_OPS:,}")
     items = [item for handle in handles for item in run.contents(handle)]

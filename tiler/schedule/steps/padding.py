@@ -11,7 +11,7 @@ from tiler.dialects.linalg.structured import Structured
 from tiler.dialects.tensor import pad as tensor
 from tiler.dialects.tensor.slices import ExtractSlice
 from tiler.dialects.transform.padding import COPY_BACK_OPS, HoistPad, Pad, is_permutation
-from tiler.errors import TransformError, count, did_you_mean
+from tiler.errors import TransformError, count, did_you_mean, quoted
 from tiler.ir import Expr, FloatAttr, FloatType, IntegerAttr, OpaqueAttr, StringAttr, Type, Value, scalar_attr
 from tiler.schedule.declare import Results, step
 from tiler.schedule.plain import plain
@@ -104,14 +104,16 @@ def _check_options(transpose_paddings: Any, copy_back_op: Any) -> None:
         _require_permutation(each, "each of transpose_paddings")
     if copy_back_op not in COPY_BACK_OPS:
         raise TransformError(
-            f"copy_back_op cannot be {copy_back_op!r}.{did_you_mean(str(copy_back_op), COPY_BACK_OPS)}\n"
+            f"copy_back_op cannot be {quoted(copy_back_op)}.{did_you_mean(copy_back_op, COPY_BACK_OPS)}\n"
             f"  Use {', '.join(COPY_BACK_OPS)}."
         )
 
 
 def _require_permutation(axes: Any, what: str) -> None:
     if not isinstance(axes, list | tuple) or not is_permutation(tuple(whole_number(axis, "an axis") for axis in axes)):
-        raise TransformError(f"{what} must be a permutation of axes, not {axes!r}.\n  Write, for example, [1, 0].")
+        raise TransformError(
+            f"{what} must be a permutation of axes, not {quoted(axes)}.\n  Write, for example, [1, 0]."
+        )
 
 
 def _multiples(run: Run, op: Structured, dimensions: Any, multiples: Any) -> dict[int, Any]:
@@ -163,7 +165,7 @@ def _value(given: Any, operand: Value) -> Number | None:
         width = getattr(element, "width", 0)
         if width and -(1 << width - 1) <= number < 1 << width:
             return scalar_attr(number, element)
-    raise TransformError(f"{given!r} cannot pad {operand}.\n  Use a number of its element type, {element}.")
+    raise TransformError(f"{quoted(given)} cannot pad {operand}.\n  Use a number of its element type, {element}.")
 
 
 def _read(text: str, element: Type) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tiler.dialects.transform.remarks import Annotate, NumAssociations, ParamConstant
-from tiler.errors import TransformError, VerifyError, count
+from tiler.errors import TransformError, VerifyError, count, quoted
 from tiler.ir import UNIT, Attribute, IntegerAttr
 from tiler.schedule.declare import Results, query, step
 from tiler.schedule.plain import attribute_of
@@ -48,7 +48,7 @@ def annotate(run: Run, target: Target, name: str, param: Any = None) -> Results:
     <handle to linalg.matmul>
     """
     if not name or not isinstance(name, str):
-        raise TransformError(f"an attribute needs a name, not {name!r}")
+        raise TransformError(f"an attribute needs a name, not {quoted(name)}")
     ops = run.listed_ops(target)
     values: list[Attribute] = [UNIT]
     if isinstance(param, Handle):

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tiler.errors import TransformError, count
+from tiler.errors import TransformError, count, quoted
 from tiler.ir import Attribute, OpaqueAttr, Tileable
 from tiler.schedule.steps.arguments import by_loop, is_given
 
@@ -40,7 +40,7 @@ def distribution(op: Tileable, loops: Sequence[int], given: Any) -> list[str]:
         given = [by_position.pop(loop, "none") for loop in loops] + list(by_position.values())
     if not isinstance(given, list | tuple) or len(given) != len(loops):
         raise TransformError(
-            f"{given!r} does not name one processor for each tiled loop.\n"
+            f"{quoted(given)} does not name one processor for each tiled loop.\n"
             f"  Give a list for the {count(len(loops), 'loop')} {', '.join(tiled)}."
         )
     names = [_name(entry) for entry in given]
@@ -57,5 +57,5 @@ def _name(entry: Any) -> str:
         if found := re.fullmatch(spelling, str(entry)):
             return f"{found[1]}_{found[2]}"
     raise TransformError(
-        f"{entry!r} is no processor.\n  Use block_x, block_y, block_z, thread_x, thread_y or thread_z."
+        f"{quoted(entry)} is no processor.\n  Use block_x, block_y, block_z, thread_x, thread_y or thread_z."
     )

@@ -99,7 +99,8 @@ def tile_reduction_using_for(
     The op inside the loop is then parallel along the reduction, as vector instructions need. `tile_sizes` gives sizes
     to reduction loops only. `reduction_dims` limits the separate totals to some of those loops.
 
-    Gives `.fills`, which start each output's totals at the neutral value; `.tiled`; `.combine`; and `.loop`.
+    Gives `.fill`, which starts the totals at the neutral value; `.tiled`; `.combine`; and `.loop`. For an op with
+    several outputs, `.fills` has a handle for each.
 
     >>> s0 = tiler.Schedule(tiler.kernels.matvec(5, 37))
     >>> s0.tile_reduction_using_for("linalg.matvec", [0, 8]).combine
@@ -125,7 +126,8 @@ def tile_reduction_using_forall(
     neutral value. `reduction_dims` limits the partial results to some of those loops, and `mapping` names a processor
     for each tiled loop, such as `"thread_x"`.
 
-    Gives `.fills`, which start each output's partial results; `.tiled`; `.combine`; and `.loop`.
+    Gives `.fill`, which starts the partial results; `.tiled`; `.combine`; and `.loop`. For an op with several
+    outputs, `.fills` has a handle for each.
 
     >>> s0 = tiler.Schedule(tiler.kernels.matmul(4, 4, 37))
     >>> s0.tile_reduction_using_forall("linalg.matmul", num_threads={"k": 4}).loop
@@ -191,10 +193,17 @@ def _handles(run: Run, made: Sequence[Partial]) -> Results:
         rows = [[*each.fills, each.tiled, *each.combines, each.loops[0]] for each in made]
         columns: list[list[Op]] = list(map(list, zip(*rows))) or [[], [], []]
         *fills, tiled, combine, loop = columns
-        return {"fills": tuple(fills), "tiled": tiled, "combine": combine, "loop": loop}
+        return {
+            "fill": fills[0] if fills else [],
+            "fills": tuple(fills),
+            "tiled": tiled,
+            "combine": combine,
+            "loop": loop,
+        }
     if any(len(each.fills) > 1 for each in made):
         run.cannot_export("MLIR's transform op mixes up its results when an op has several outputs")
     return {
+        "fill": [each.fills[0] for each in made],
         "fills": transposed([each.fills for each in made]),
         "tiled": [each.tiled for each in made],
         "combine": [op for each in made for op in each.combines],

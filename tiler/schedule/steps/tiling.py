@@ -7,7 +7,7 @@ from typing import Any
 
 from tiler.dialects.transform.base import ANY_PARAM
 from tiler.dialects.transform.tiling import TileUsingFor, TileUsingForall
-from tiler.errors import TransformError, count, did_you_mean
+from tiler.errors import TransformError, count, did_you_mean, quoted
 from tiler.ir import Expr, Tileable
 from tiler.schedule.declare import Results, step
 from tiler.schedule.records import Handle
@@ -113,7 +113,7 @@ def tile(
 
 def require_form(form: Any, forms: Sequence[str]) -> None:
     if form not in forms:
-        raise TransformError(f"loop cannot be {form!r}.{did_you_mean(str(form), forms)}\n  Use {', '.join(forms)}.")
+        raise TransformError(f"loop cannot be {quoted(form)}.{did_you_mean(form, forms)}\n  Use {', '.join(forms)}.")
 
 
 def _tile_each(

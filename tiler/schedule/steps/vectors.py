@@ -9,7 +9,7 @@ from tiler.dialects.linalg.structured import Structured
 from tiler.dialects.memref.views import Subview
 from tiler.dialects.scf.sequential import CarryingLoop
 from tiler.dialects.transform import vectors as ops
-from tiler.errors import TransformError, UnsupportedError, count, did_you_mean
+from tiler.errors import TransformError, UnsupportedError, count, did_you_mean, quoted
 from tiler.ir import Attribute, IntegerAttr, Loop, Op, OpaqueAttr, bounds
 from tiler.schedule.declare import Results, step
 from tiler.schedule.records import Handle
@@ -95,13 +95,13 @@ def _lanes(run: Run, op: Op, sizes: Any) -> list[int]:
         for name in sizes:
             if name not in names:
                 raise TransformError(
-                    f"{op.name} has no loop {name!r}.{did_you_mean(str(name), names)}\n"
+                    f"{op.name} has no loop {quoted(name)}.{did_you_mean(name, names)}\n"
                     f"  Its loops are {', '.join(names) or 'none'}."
                 )
         return [_lane_count(run, sizes[name]) if name in sizes else 0 for name in names]
     if not isinstance(sizes, list | tuple):
         raise TransformError(
-            f"vector sizes must be a list or a dict, not {sizes!r}.\n  Write one for each loop: [4, 8]."
+            f"vector sizes must be a list or a dict, not {quoted(sizes)}.\n  Write one for each loop: [4, 8]."
         )
     return [_lane_count(run, size) for size in sizes]
 
@@ -237,7 +237,7 @@ def promote(
     True
     """
     if not isinstance(operands_to_promote, list | tuple):
-        raise TransformError(f"operands_to_promote must be a list, not {operands_to_promote!r}.\n  Write [0, 1].")
+        raise TransformError(f"operands_to_promote must be a list, not {quoted(operands_to_promote)}.\n  Write [0, 1].")
     if alignment is not None and whole_number(alignment, "the alignment", least=1).bit_count() != 1:
         raise TransformError(f"the alignment cannot be {alignment}.\n  Use a power of two, such as 64.")
     if memory_space is not None and not isinstance(memory_space, Attribute):
@@ -275,5 +275,5 @@ def _gpu_space(mapping: Any) -> str | None:
     entries = mapping if isinstance(mapping, list | tuple) else []
     names = [str(each).removeprefix("#gpu.memory_space<").removesuffix(">") for each in entries]
     if len(names) != 1 or names[0] not in _GPU_SPACES:
-        raise TransformError(f'promote cannot map buffers to {mapping!r}.\n  Write ["workgroup"] or ["private"].')
+        raise TransformError(f'promote cannot map buffers to {quoted(mapping)}.\n  Write ["workgroup"] or ["private"].')
     return names[0]

@@ -6,9 +6,6 @@ import html
 import warnings
 from typing import Any
 
-import graphviz
-import ipywidgets
-
 from tiler import Cache, Handle, Schedule, TilerError
 from tiler.ir import Loop, Op, Tileable
 from tiler.schedule.exports.python import python_steps
@@ -16,13 +13,13 @@ from tiler.views import captions
 from tiler.views.costs import MISSES, Figure, costs_of, factor
 from tiler.views.listing import linked_listing
 from tiler.views.scene import Program, Scene, as_schedule
-from tiler_widgets.base import Pictured
 from tiler_widgets.explorer import offers
 from tiler_widgets.explorer.branches import Branches, descends
 from tiler_widgets.explorer.memory import Memory
 from tiler_widgets.explorer.parts import Listing, Timeline, Workbench
 from tiler_widgets.explorer.timing import Timings
-from tiler_widgets.views import Diff, LoopNest, Tiles
+from tiler_widgets.loop_nest import LoopNest
+from tiler_widgets.views import AroundViews, ThreeViews
 
 _MAX_MENU = 200
 _MAX_CHANGES = 4
@@ -30,7 +27,7 @@ _COSTED_REACH = 6  # in a long history, only the steps this near to the one on s
 _SMALL_CACHE = Cache(size=2048, line=32, ways=4)
 
 
-class Explorer(Pictured, ipywidgets.VBox):
+class Explorer(AroundViews):
     """One schedule from every side: its steps, loops, tiles, IR and costs, all linked. Add steps by hand.
 
     Further schedules become branches to compare with. `schedule` is the one on show, and `python` is the code
@@ -48,17 +45,13 @@ class Explorer(Pictured, ipywidgets.VBox):
         self._given = as_schedule(schedule)
         self._branches = Branches([self._given, *map(as_schedule, others)])
         self._timeline, self._listing, self._workbench = Timeline(), Listing(), Workbench()
-        self._loop_nest, self._tiles, self._diff = (
-            LoopNest(self._given),
-            Tiles(self._given),
-            Diff(self._given, cache=self._cache),
-        )
+        self._views = views = ThreeViews(self._given, self._given, self._cache)
+        self._tiles, self._diff = views.tiles, views.diff
         self._memory = Memory(self._cache)
         self._tiles._on_draw = self._memory.show
         self._timings = Timings()
         self._selected: Op | None = None
-        pictures = ipywidgets.HBox([self._loop_nest, self._tiles]).add_class("tiler-row")
-        super().__init__([self._timeline, self._workbench, pictures, self._memory, self._listing, self._diff])
+        super().__init__([self._timeline, self._workbench, views.row, self._memory, self._listing, self._diff])
         self.add_class("tiler-stack")
         for view in (self._loop_nest, self._tiles, self._diff):
             view._on_pick = self._select
@@ -87,14 +80,8 @@ class Explorer(Pictured, ipywidgets.VBox):
         return "\n".join([*lines, f"schedule = {f's{added}' if added else name}"])
 
     @property
-    def graph(self) -> graphviz.Digraph:
-        """The graph of the loop nest."""
-        return self._loop_nest.graph
-
-    @property
-    def svg(self) -> str:
-        """The picture of the loop nest."""
-        return self._loop_nest.svg
+    def _loop_nest(self) -> LoopNest:
+        return self._views.loop_nest
 
     def _handle(self, message: dict[str, Any]) -> None:
         branches, self._workbench._error = self._branches, ""
@@ -123,10 +110,7 @@ class Explorer(Pictured, ipywidgets.VBox):
 
     def _show(self, follow_step: bool = False) -> None:
         self._scene = scene = Scene(self.schedule)
-        function = self._tiles.function
-        self._loop_nest._load(scene)
-        self._tiles._load(scene, function if function in scene.functions else None)
-        self._diff._load(Scene(self._branches.baseline), scene)
+        self._views.load(self._branches.baseline, scene)
         self._listing._html = linked_listing(scene.root)
         self._show_timeline()
         drawn = [op for function in scene.functions.values() for op in function.walk() if _is_target(op)]
@@ -232,7 +216,7 @@ class Explorer(Pictured, ipywidgets.VBox):
 
     def _static_html(self) -> str:
         steps = "".join(f"<li><code>{html.escape(str(step))}</code></li>" for step in self.schedule.history)
-        return f"<ol>{steps}</ol>" + "".join(view._static_html() for view in (self._loop_nest, self._tiles, self._diff))
+        return f"<ol>{steps}</ol>{self._views.static_html()}"
 
 
 def _is_target(op: Op) -> bool:

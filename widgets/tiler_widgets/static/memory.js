@@ -1,6 +1,6 @@
 import { adopt, make, watch } from "./dom.js";
 
-const SIDE_PIXELS = 156;
+const SIDE_PIXELS = 132;
 // Lightness falls steadily along the ramp, so it reads without its hues.
 const RAMP = [[255, 226, 138], [247, 148, 60], [203, 52, 72], [96, 20, 110]];
 const HELD = [38, 140, 120];

@@ -2,7 +2,8 @@
 import { adopt, button, download, make, put, watch } from "./dom.js";
 
 const PIXELS_PER_POINT = 1.2;
-const NARROW_PIXELS = 520;
+const WIDTH_STEP_PIXELS = 20;
+const WIDEST_LAYOUT_PIXELS = 740;
 const TALLEST_PIXELS = 1800;
 const LEAST_FITTED_SCALE = 0.55;
 
@@ -28,8 +29,8 @@ export class Picture {
     watch(model, ["_svg"], () => this.show());
     model.on("change:_lit", () => this.light());
     this.observer = new ResizeObserver(() => {
-      const width = element.clientWidth;
-      if (width && width < NARROW_PIXELS !== model.get("_narrow")) put(model, "_narrow", width < NARROW_PIXELS);
+      const width = Math.min(element.clientWidth - (element.clientWidth % WIDTH_STEP_PIXELS), WIDEST_LAYOUT_PIXELS);
+      if (width && width !== model.get("_width")) put(model, "_width", width);
       this.resize();
     });
     this.observer.observe(element);

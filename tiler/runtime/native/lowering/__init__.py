@@ -1,3 +1,14 @@
 """How each op becomes LLVM IR: one module for each dialect. Nothing here is shared with the interpreter."""
 
-from tiler.runtime.native.lowering import affine, arith, func, linalg, math, memref, scf, vector, vector_memory
+from tiler.runtime.native.lowering import (
+    affine,
+    arith,
+    func,
+    linalg,
+    math,
+    memref,
+    memref_views,
+    scf,
+    vector,
+    vector_memory,
+)

@@ -9,7 +9,7 @@ from tiler.dialects.affine.linearize import Delinearize, Linearize
 from tiler.dialects.affine.loops import AffineIf, AffineParallel
 from tiler.dialects.arith.kinds import COMBINERS
 from tiler.ir import Op, bounds
-from tiler.runtime.native.builder import Val, val
+from tiler.runtime.llvm.builder import Val, val
 from tiler.runtime.native.emitter import Emitter, lowers
 from tiler.runtime.native.lowering.arith import uniform
 from tiler.runtime.native.lowering.scf import accumulate, branch, independent_loop

@@ -16,9 +16,11 @@ from tiler.dialects.linalg.softmax import Softmax
 from tiler.dialects.linalg.structured import LoopIndex, Structured
 from tiler.errors import UnsupportedError
 from tiler.ir import AffineMap, Dim, FloatType, Value, bounds
+from tiler.runtime.llvm.builder import Int, Val, val
 from tiler.runtime.native import elements, moving
+from tiler.runtime.native.access import load, store
+from tiler.runtime.native.allocation import sweeper
 from tiler.runtime.native.buffers import Buffer
-from tiler.runtime.native.builder import Int, Val, val
 from tiler.runtime.native.emitter import Emitter, lowers
 from tiler.runtime.native.lowering.arith import COMBINE
 from tiler.runtime.native.lowering.math import call_library
@@ -37,14 +39,14 @@ def structured(e: Emitter, op: Structured) -> None:
     with e.nest(sizes, op.loop_names, op.loop_sizes()) as point:
         offsets = [_offset(e, value, indexing, point) for value, indexing in operands]
         arguments = [
-            e[value] if offset is None else e.load(e[value], offset) if argument.users else None
+            e[value] if offset is None else load(e, e[value], offset) if argument.users else None
             for argument, value, offset in zip(op.body.args, op.operands, offsets)
         ]
         e.loop_indices.append(point)
-        sweep = e.sweeper()
+        sweep = sweeper(e)
         for value, offset, item in zip(op.outputs, offsets[len(op.inputs) :], e.run_block(op.body, arguments)):
             assert offset is not None
-            e.store(e[value], offset, item)
+            store(e, e[value], offset, item)
         sweep([])
         e.loop_indices.pop()
 
@@ -72,7 +74,7 @@ def _require_linear_bounds(e: Emitter, value: Value, indexing: AffineMap, sizes:
             for sign in (-1, 1):
                 terms = [(dim.position, n) for dim, n in expr.terms.items() if isinstance(dim, Dim) and n * sign > 0]
                 reach = code.add(
-                    *(e.capped_product(code.greatest(code.sub(sizes[at], 1), 0), abs(n), 2**56) for at, n in terms)
+                    *(e.code.capped_product(code.greatest(code.sub(sizes[at], 1), 0), abs(n), 2**56) for at, n in terms)
                 )
                 extreme = code.add(expr.constant, code.mul(reach, sign))
                 problem = f" is out of bounds for axis {axis} of {value}, of size "
@@ -122,15 +124,15 @@ def softmax(e: Emitter, op: Softmax) -> None:
             return code.value(held, f"load {held}, {cell}")
 
         def power(point: list[Int]) -> Val:
-            shifted = COMBINE[floats.SubF](code, e.load(source, source.offset(code, point)), largest)
-            e.store(dest, dest.offset(code, point), made := call_library(e, "exp", shifted))
+            shifted = COMBINE[floats.SubF](code, load(e, source, source.offset(code, point)), largest)
+            store(e, dest, dest.offset(code, point), made := call_library(e, "exp", shifted))
             return made
 
-        largest = fold(floats.MaxNumF, np.nan, lambda point: e.load(source, source.offset(code, point)))
+        largest = fold(floats.MaxNumF, np.nan, lambda point: load(e, source, source.offset(code, point)))
         total = fold(floats.AddF, 0, power)
         with e.count(source.sizes[-1]) as at:
             offset = dest.offset(code, [*row, at])
-            e.store(dest, offset, COMBINE[floats.DivF](code, e.load(dest, offset), total))
+            store(e, dest, offset, COMBINE[floats.DivF](code, load(e, dest, offset), total))
 
 
 @lowers(PadInto)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tiler.dialects import math
 from tiler.ir import REGISTRY, Op
-from tiler.runtime.native.builder import Builder, Val, suffix, val
+from tiler.runtime.llvm.builder import Builder, Val, suffix, val
 from tiler.runtime.native.elements import narrow, widen
 from tiler.runtime.native.emitter import Emitter
 from tiler.runtime.native.lowering.arith import intrinsic, lanewise, on_floats

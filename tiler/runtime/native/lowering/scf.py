@@ -14,7 +14,8 @@ from tiler.dialects.scf.forall import Forall
 from tiler.dialects.scf.parallel import Parallel
 from tiler.dialects.scf.sequential import CarryingLoop, For
 from tiler.ir import INDEX, Block, Loop, Op, Value, bounds
-from tiler.runtime.native.builder import Int, Val, val
+from tiler.runtime.llvm.builder import Int, Val, val
+from tiler.runtime.native.allocation import sweeper
 from tiler.runtime.native.emitter import THREAD, Emitter, lowers
 from tiler.runtime.native.passing import (
     Form,
@@ -79,7 +80,7 @@ def _at(e: Emitter, op: Loop, spans: Sequence[Span], counts: Sequence[Int]) -> I
 
 def accumulate(e: Emitter, op: Loop, initial: Sequence[Any], body: Callable[[list[Val], list[Any]], list[Any]]) -> Any:
     """A sequential loop. `body` turns the point and the contents so far into the next contents."""
-    spans, carried, sweep = spans_of(e, op), Variables(e, op.results, initial), e.sweeper()
+    spans, carried, sweep = spans_of(e, op), Variables(e, op.results, initial), sweeper(e)
     with points(e, op, spans) as point:
         following = body(point, carried.get())
         carried.set(following)
@@ -135,7 +136,7 @@ def _on_threads(e: Emitter, op: Loop) -> list[Any]:
     renamed: dict[Int, Int] = dict(zip(varying, received[len(captured) :]))
     inner.loops = [(loop, renamed.get(at, at)) for loop, at in e.loops]
     own = [Span(*(renamed.get(number, number) for number in span[:3])) for span in spans]  # type: ignore[arg-type]
-    sweep = inner.sweeper()
+    sweep = sweeper(inner)
     with inner.count(Val("i64", "%count")) as number:
         with _at(inner, op, own, _digits(inner, inner.code.add(Val("i64", "%first"), number), own)) as point:
             inner.run_block(op.loop_body, point)
@@ -144,7 +145,7 @@ def _on_threads(e: Emitter, op: Loop) -> list[Any]:
 
     total: Int = 1
     for span in spans:
-        total = e.capped_product(total, span.trips, 2**62)
+        total = e.code.capped_product(total, span.trips, 2**62)
     e.registers.settle()
     e.stop_if(code.call("i1", "tiler_parallel", THREAD, Val("ptr", f"@{name}"), slots, total))
     code.work += 2**16  # for starting the threads
@@ -199,7 +200,7 @@ def scope(e: Emitter, op: Op) -> list[Any]:
 def conditional_loop(e: Emitter, op: While) -> list[Any]:
     code, label = e.code, e.code.unique("while")
     carried, results = Variables(e, op.before.args, [e[value] for value in op.inits]), Variables(e, op.results)
-    sweep, before = e.sweeper(), code.work
+    sweep, before = sweeper(e), code.work
     with e.region():
         code.jump(label)
         code.label(label)

@@ -13,13 +13,13 @@ from tiler.dialects.vector.lanes import combiner_class, shape_of
 from tiler.dialects.vector.output import Print
 from tiler.errors import UnsupportedError
 from tiler.ir import I1, I32, INDEX, FloatType, Op, Type, Value, VectorType
+from tiler.runtime.llvm.builder import Int, Val, val
 from tiler.runtime.native import elements
-from tiler.runtime.native.builder import Int, Val, val
 from tiler.runtime.native.emitter import Emitter, lowers
-from tiler.runtime.native.lanes import Lanes, best_axis, chunks
 from tiler.runtime.native.lowering.arith import COMBINE, as_lanes, constant_lanes, lanewise, uniform
 from tiler.runtime.native.lowering.math import fused_multiply_add
 from tiler.runtime.native.passing import form_of, slot_count, write_slots
+from tiler.runtime.native.registers import Lanes, best_axis, chunks
 
 
 def each_lane(e: Emitter, element: Type, function: Callable[..., Val], *vectors: Lanes) -> Lanes:

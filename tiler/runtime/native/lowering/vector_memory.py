@@ -16,12 +16,13 @@ from tiler.dialects.vector.transfer import Transfer, TransferRead, TransferWrite
 from tiler.errors import UnsupportedError
 from tiler.ir import I1, Expr, Value, bounds
 from tiler.runtime.host import cache_sizes
+from tiler.runtime.llvm.builder import Int, Val
+from tiler.runtime.native.access import load, prefetch, store
 from tiler.runtime.native.buffers import Buffer
-from tiler.runtime.native.builder import Int, Val
 from tiler.runtime.native.emitter import Emitter, lowers
-from tiler.runtime.native.lanes import Key, Lanes, Read, chunks
 from tiler.runtime.native.lowering.arith import as_lanes
 from tiler.runtime.native.lowering.vector import active_lanes, along, below, conjunction, each_lane, select
+from tiler.runtime.native.registers import Key, Lanes, Read, chunks
 
 _LINE_BYTES, _AHEAD_BYTES = 64, 2048
 
@@ -90,7 +91,7 @@ class Window:
         if len(known) == len(moved) and sum(known) == length:
             line = _LINE_BYTES // buffer.itemsize
             for offset in range(0, length - line + 1, line):
-                e.prefetch(buffer, offset + _AHEAD_BYTES // buffer.itemsize)
+                prefetch(e, buffer, offset + _AHEAD_BYTES // buffer.itemsize)
 
     def _all(self, conditions: Lanes) -> Int:
         e, by_lanes = self.e, dict[int, Val]()
@@ -109,24 +110,24 @@ class Window:
         if self.mask is None:
             self._prefetch()
             shape = self.shape[: self.axis + 1]
-            read = Read(shape, self.width > 1, lambda point, lanes: e.load(buffer, buffer.offset(e.code, point), lanes))
+            read = Read(shape, self.width > 1, lambda at, lanes: load(e, buffer, buffer.offset(e.code, at), lanes))
             return e.registers.add(read, self.shape)
         lanes = np.empty(self.shape, int)
         for key, offset in self._pieces():
-            lanes[key] = e.registers.hold(e.load(buffer, offset, lanes[key].size, e.registers.gather(self.mask[key])))
+            lanes[key] = e.registers.hold(load(e, buffer, offset, lanes[key].size, e.registers.gather(self.mask[key])))
         return select(e, buffer.element, self.mask, lanes, others())
 
     def write(self, vector: Lanes) -> None:
         e, vector = self.e, vector.reshape(self.shape)
         pieces = [(key, offset, e.registers.gather(vector[key])) for key, offset in self._pieces()]
 
-        def store(mask: Lanes | None) -> None:
+        def store_all(mask: Lanes | None) -> None:
             for key, offset, item in pieces:
-                e.store(self.buffer, offset, item, None if mask is None else e.registers.gather(mask[key]))
+                store(e, self.buffer, offset, item, None if mask is None else e.registers.gather(mask[key]))
 
         # Masked stores are slow on many CPUs, and most tiles are whole.
         is_whole = True if self.mask is None else self._all(self.mask)
-        e.choose(is_whole, functools.partial(store, None), functools.partial(store, self.mask))
+        e.choose(is_whole, functools.partial(store_all, None), functools.partial(store_all, self.mask))
 
 
 def _corner(indices: Sequence[Value]) -> list[Expr]:
@@ -200,8 +201,8 @@ def scattered(e: Emitter, op: memory.Gather | memory.Scatter) -> Lanes | None:
             point = [code.mod(code.floordiv(number, code.greatest(a, 1)), code.greatest(b, 1)) for a, b in digits]
             offset = buffer.offset(code, point)
         if op.writes:
-            e.store(buffer, offset, gather(e[op.vector][lane]), active)
+            store(e, buffer, offset, gather(e[op.vector][lane]), active)
         else:
-            loaded[lane] = e.registers.hold(e.load(buffer, offset, 1, active))[0]
+            loaded[lane] = e.registers.hold(load(e, buffer, offset, 1, active))[0]
         e.require_small_function()
     return select(e, buffer.element, mask, loaded, e[op.pass_thru]) if isinstance(op, memory.Gather) else None

@@ -40,7 +40,8 @@ class Table(NamedTuple):
 
         heading = f"<thead>{row(self.heading, 'th')}</thead>" if any(self.heading) else ""
         body = "".join(row(cells, "td") for cells in self.shown)
-        return f'<table style="margin:0.3em 0 0.8em;table-layout:auto">{heading}<tbody>{body}</tbody></table>'
+        table = f'<table style="margin:0.3em 0 0.8em;table-layout:auto">{heading}<tbody>{body}</tbody></table>'
+        return f'<div style="overflow-x:auto">{table}</div>'
 
 
 class Report:

@@ -5,9 +5,10 @@ llvmlite's own IR builder cannot go back to an earlier place cheaply, and takes 
 
 from __future__ import annotations
 
+import functools
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -217,6 +218,18 @@ class Builder:
             elif factor != 1:
                 product = factor if product == 1 else self.binary("mul", val(product), val(factor))
         return product
+
+    def capped_product(self, first: Int, second: Int, cap: int) -> Int:
+        """The product of two numbers that are not negative, or `cap` if that is less. It cannot overflow."""
+        if isinstance(first, int) and isinstance(second, int):
+            return min(first * second, cap)
+        wide = self.binary("mul", *(self.convert("zext", val(each), "i128") for each in (first, second)))
+        return self.convert("trunc", self.intrinsic("umin", wide, wide.like(cap)), "i64")
+
+    def compound(self, kind: str, args: Sequence[Int]) -> Int:
+        """The value of a `tiler.ir.Compound` of this kind. A divisor must not be 0."""
+        renamed: dict[str, Callable[[Int, Int], Int]] = {"*": self.mul, "min": self.least, "max": self.greatest}
+        return functools.reduce(renamed.get(kind) or getattr(self, kind), args)
 
     def floordiv(self, left: Int, right: Int) -> Int:
         """`right` must not be 0."""

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from tiler.runtime.native.builder import Builder, Slot, Val
+from tiler.runtime.llvm.builder import Builder, Slot, Val
 
 Lanes = np.ndarray
 Key = tuple[int | slice, ...]

@@ -1,0 +1,44 @@
+"""`LoopNest`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import traitlets
+
+from tiler.schedule import Schedule
+from tiler.views.loop_nest import draw_outline
+from tiler.views.outline import Outline
+from tiler.views.scene import Program, Scene
+from tiler_widgets.base import OutlineView, script, synced
+
+
+class LoopNest(OutlineView):
+    """The loops of a schedule as nested boxes, around its ops with their real tile shapes.
+
+    `details=True` also shows index arithmetic, slices and scalar bodies. `function` picks one function of several.
+    """
+
+    _esm = script("loop_nest.js")
+    function = synced(traitlets.Unicode(allow_none=True))
+    _functions = synced(traitlets.List())
+
+    def __init__(self, schedule: Program, *, function: str | None = None, details: bool = False) -> None:
+        scene = Scene(schedule)
+        super().__init__(function=None if function is None else scene.function_name(function), details=bool(details))
+        self._load(scene)
+        self.observe(self._draw, ["details", "function", "limit"])
+
+    @property
+    def schedule(self) -> Schedule:
+        return self._scene.schedule
+
+    def _load(self, scene: Scene) -> None:
+        self._scene, self._functions = scene, list(scene.functions)
+        self._draw()
+
+    def _draw(self, change: Any = None) -> None:
+        outline = Outline(self._scene, self.details, self.limit)
+        with self.hold_sync():
+            self._show(draw_outline(outline, self.function if change or self.function in self._functions else None))
+            self._cut_short = outline.is_cut_short

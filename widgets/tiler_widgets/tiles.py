@@ -1,0 +1,93 @@
+"""`Tiles`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import traitlets
+
+from tiler.ir import Op
+from tiler.schedule import Schedule
+from tiler.views.panels import Tour
+from tiler.views.scene import Program, Scene
+from tiler.views.tiles import WIDE, TilesPicture
+from tiler_widgets.base import LARGEST_IN_JAVASCRIPT, View, script, synced
+
+
+class Tiles(View):
+    """Each array as a grid of its tiles. A slider walks the iterations, and marks what each reads and writes.
+
+    `iteration` counts from 0 in program order, and can be set later. `function` picks one function of several.
+    """
+
+    _esm = script("tiles.js")
+    iteration = synced(traitlets.CInt())
+    function = synced(traitlets.Unicode(allow_none=True))
+    _functions = synced(traitlets.List())
+    _last = synced(traitlets.Int())
+    _drawn = synced(traitlets.Int())
+
+    def __init__(self, schedule: Program, iteration: int | None = None, *, function: str | None = None) -> None:
+        scene = Scene(schedule)
+        super().__init__()
+        self._is_loading = False
+        self._on_draw: Callable[[TilesPicture], None] = lambda picture: None
+        self._load(scene, function, iteration)
+        self.observe(self._draw, ["iteration", "_width"])
+        self.observe(self._change_function, "function")
+
+    @property
+    def schedule(self) -> Schedule:
+        return self._tour.scene.schedule
+
+    @property
+    def iterations(self) -> int:
+        """How many positions the slider has."""
+        return self._tour.count
+
+    @traitlets.validate("iteration")
+    def _check_iteration(self, proposal: Any) -> int:
+        if "iteration" in self._property_lock:  # the page may still have the slider of an earlier schedule
+            return min(proposal.value, self._last)
+        self._tour.at(proposal.value)
+        return proposal.value
+
+    def _load(self, scene: Scene, function: str | None = None, iteration: int | None = None) -> None:
+        tour = Tour(scene, function)
+        tour.at(0 if iteration is None else iteration)
+        with self.hold_sync():
+            self._tour, self._is_loading = tour, True
+            self._functions = list(scene.functions)
+            self.function = next((name for name, each in scene.functions.items() if each is tour.function), None)
+            self._last = min(max(tour.count - 1, 0), LARGEST_IN_JAVASCRIPT)
+            self.iteration = tour.start if iteration is None else iteration
+            self._is_loading = False
+            self._draw()
+
+    def _draw(self, change: Any = None) -> None:
+        if not self._is_loading:
+            self._picture = TilesPicture(self._tour, self.iteration, min(self._width, WIDE))
+            with self.hold_sync():
+                self._show(self._picture.canvas.graph)
+                self._drawn = self.iteration
+            self._on_draw(self._picture)
+
+    def _change_function(self, change: Any) -> None:
+        if not self._is_loading:
+            self._load(self._tour.scene, change.new)
+
+    def _go_to(self, op: Op) -> None:
+        """Move to the nearest iteration in which `op`, or an op inside it, runs."""
+        scene = self._tour.scene
+        name = next((name for name, function in scene.functions.items() if function.contains(op)), self.function)
+        self.function, here = name, self._picture.stop
+        if (here is None or not any(map(op.contains, here.ops))) and (stop := self._tour.stop_of(op)):
+            self.iteration = self._tour.walk.number(stop, self._picture.point)
+
+    def _picked(self, key: str, x: float, y: float) -> None:
+        """Go to an iteration that uses the tile that was clicked."""
+        frames = {f"frame{number}": frame for number, frame in enumerate(self._picture.frames)}
+        if frame := frames.get(key):
+            self.iteration, op = self._tour.visit_to(frame.panel, frame.indices_at(x, y))
+            self._on_pick(op.id)
