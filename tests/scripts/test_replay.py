@@ -188,6 +188,22 @@ def test_a_shape_that_mlir_cannot_see_gets_a_warning():
     assert "linalg.matmul" in mlir_transform(text)
 
 
+@pytest.mark.parametrize(("sizes", "fails"), [([4], True), ([8], True), ([3, 3], True), ([0, 2], False)])
+def test_padding_what_feeds_a_tile_of_a_pad_gets_a_warning_where_mlir_fails(sizes, fails):
+    exp = "%e = linalg.exp ins(%a : tensor<5x4xf32>) outs(%a : tensor<5x4xf32>) -> tensor<5x4xf32>"
+    s = start(PAD.replace("%p = tensor.pad %a", f"{exp}\n%p = tensor.pad %e")).tile_to_for("tensor.pad", sizes)
+    s = s.fuse_into_containing_op("linalg.exp", s.loop).pad("linalg.exp")
+    script, warned = export(s)
+    assert warned == bool(fault(s, script, random_arguments(s))) == fails
+
+
+def test_a_spare_thread_of_a_ragged_pack_gets_a_warning():
+    s = matmul().pack("linalg.matmul", {"k": 5})
+    s = s.tile_to_forall(s.match("linalg.pack")[0], num_threads=[0, 4])
+    script, warned = export(s)
+    assert warned and "out of bounds" in fault(s, script, random_arguments(s))
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_a_random_schedule_keeps_the_promise(seed):
     assert broken_promise(seed) is None

@@ -19,6 +19,7 @@ class ReplayNotes:
     leaves_copies: set[str] = field(default_factory=set)  # names of ops that MLIR would have more of, and still use
     blurs_shapes: bool = False  # MLIR's types would be dynamic where these are static, until it canonicalizes
     hides_shapes: bool = False  # the same, but canonicalizing does not help
+    clamps_slices: bool = False  # it cut a pad across a border, and MLIR finds no bound for the size of the data
     needs_shapes: bool = False  # MLIR's op does the same only if it sees the static types too
 
 

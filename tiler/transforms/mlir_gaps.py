@@ -6,12 +6,14 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from tiler.dialects.linalg.generic import Generic
+from tiler.dialects.linalg.relayout import Pack
 from tiler.dialects.linalg.structured import Structured
 from tiler.dialects.linalg.tiles import is_cut_by_its_ends
 from tiler.dialects.parts import plain_name
 from tiler.dialects.scf.forall import Forall
+from tiler.dialects.slices import Slice
 from tiler.dialects.tensor.pad import Pad
-from tiler.ir import Box, Dim, Expr, Tileable, Value, bounds
+from tiler.ir import Box, Dim, Expr, Loop, Tileable, Value, bounds
 from tiler.transforms.context import Context
 
 if TYPE_CHECKING:
@@ -21,13 +23,18 @@ if TYPE_CHECKING:
 def check_tile(context: Context, op: Tileable, tile: Box, cuts: Sequence[Cut] = ()) -> None:
     """Record it if MLIR cannot build this tile of `op`. `cuts` are those of the loops around it, if it has any."""
     for cut in cuts:
-        if cut.threads is not None and not bounds.at_most((cut.threads - 1) * cut.size, cut.extent):
+        # The end of a packed axis lies past that of the plain one, if the last block is ragged.
+        last_start = cut.extent - int(isinstance(op, Pack))
+        if cut.threads is not None and not bounds.at_most((cut.threads - 1) * cut.size, last_start):
             context.replay.cautions.append(
                 f"a thread with no work along {op.loop_names[cut.loop]} takes an empty slice past the end, "
                 "which MLIR's run-time checks reject"
             )
     if isinstance(op, Pad) and op.padding_value is None:
         context.cannot_export("MLIR tiles only a pad whose border is one value")
+    if isinstance(op, Pad):
+        borders = (bounds.expr_of(side[cut.loop]) for cut in cuts for side in (op.low, op.high))
+        context.replay.clamps_slices |= any(border != 0 for border in borders)
     if not isinstance(op, Structured):
         return
     if not isinstance(op, Generic):  # a named op is printed without its body, where MLIR adjusts the index
@@ -38,6 +45,18 @@ def check_tile(context: Context, op: Tileable, tile: Box, cuts: Sequence[Cut] = 
     for number, indexing in enumerate(op.indexing_maps):
         if not all(is_cut_by_its_ends(expr, tile) for expr in indexing.results):
             context.cannot_export(f"MLIR cuts the wrong slice out of {subscripted(op, number)}")
+
+
+def feeds_a_tile_of_pad(op: Structured) -> bool:
+    """Whether it was fused into a loop to compute the data of a pad there."""
+    loop, pending = op.enclosing(Loop), list(op.results)
+    for value in pending if loop else ():
+        for user in value.users:
+            if isinstance(user, Pad):
+                return True
+            if loop and loop.contains(user) and isinstance(user, Structured | Slice):
+                pending += [result for result in user.results if result not in pending]
+    return False
 
 
 def check_plain_maps(context: Context, op: Structured, numbers: Sequence[int], verb: str) -> None:

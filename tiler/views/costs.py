@@ -76,7 +76,7 @@ def cost_tables(before: Scene, after: Scene, cache: Cache | None, titles: tuple[
     function = changed_function(before, after)
     old, new = (costs_of(scene.schedule, function, cache) for scene in (before, after))
     tables = []
-    touches = "One trip touches" + ", in whole lines" * (cache is not None)
+    touches = "One trip touches" if cache is None else "One trip's lines"
     for heading, first, second in (("Cost", old.totals, new.totals), (touches, old.loops, new.loops)):
         rows = [f"<tr><th>{heading}</th><th>{titles[0]}</th><th>{titles[1]}</th><th></th></tr>"]
         for label in second | first:

@@ -131,13 +131,15 @@ def coalesce(run: Run, target: Target) -> Results:
 def forall_to_for(run: Run, target: Target) -> Results:
     """Run the iterations of an `scf.forall` one after another, in nested `scf.for` loops.
 
-    Gives `.loops`, outermost first. MLIR's own transform works only on buffers, so on tensors there is no script.
+    Gives `.loops`, outermost first, and `.loop`, the outermost. MLIR's own transform works only on buffers, so on
+    tensors there is no script.
 
     >>> s = tiler.Schedule(tiler.kernels.matmul(8, 8, 8)).tile_to_forall("linalg.matmul", [2, 4])
     >>> s.forall_to_for(s.loop).loops
     (<handle to scf.for (i0)>, <handle to scf.for (j0)>)
     """
-    return {"loops": tuple([loop] for loop in _make_sequential(run, run.one(target, Forall)))}
+    loops = _make_sequential(run, run.one(target, Forall))
+    return {"loop": loops[:1], "loops": tuple([loop] for loop in loops)}
 
 
 @step(ops.ForallToParallel)

@@ -192,6 +192,8 @@ def _spelling(
     unbounded = [loop for loop in dynamic if sizes[loop].value is None]
     if unbounded and unbounded != dynamic:
         run.cannot_export("MLIR pads either every loop to a static bound, or none")
+    if any(each._call.replay.clamps_slices for each in run.schedule.history) and mlir_gaps.feeds_a_tile_of_pad(op):
+        run.replay.cautions.append(f"MLIR finds no static bound for a {op.name} that feeds a tile of a pad")
     return {
         "padding_dimensions": list(multiples),
         "pad_to_multiple_of": list(multiples.values()) if set(multiples.values()) - {1} else (),

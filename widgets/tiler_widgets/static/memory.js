@@ -1,8 +1,8 @@
 import { adopt, make, watch } from "./dom.js";
 
 const SIDE_PIXELS = 132;
-// Lightness falls steadily along the ramp, so it reads without its hues.
-const RAMP = [[255, 226, 138], [247, 148, 60], [203, 52, 72], [96, 20, 110]];
+// Lightness falls steadily along the ramp, so it reads without its hues. Both ends show in both themes.
+const RAMP = [[255, 226, 138], [247, 148, 60], [203, 52, 72], [122, 40, 184]];
 const HELD = [38, 140, 120];
 
 function heat(level) {

@@ -38,7 +38,7 @@ function render({ model, el }) {
   const chart = make("div", { className: "tiler-chart", innerHTML: model.get("_image") }, ...buttons);
   const remarks = make("div", { className: "tiler-caption tiler-muted" }, model.get("_remarks"));
   remarks.hidden = !remarks.textContent;
-  el.append(make("div", { className: "tiler-chart-frame" }, chart), caption, remarks);
+  el.append(chart, caption, remarks);
   watch(model, ["_chosen"], () => {
     buttons.forEach((button, number) => button.classList.toggle("tiler-chosen", number === model.get("_chosen")));
     rest();
