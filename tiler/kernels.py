@@ -29,7 +29,13 @@ _RELU = Formula("out[i, j] = max(x[i, j], 0)")
 
 
 def matmul(m: int | None, n: int | None, k: int | None, dtype: Any = "f32", *, buffers: bool = False) -> Module:
-    """`A @ B + C` for A of m×k, B of k×n and C of m×n: one `linalg.matmul`, with the loops i, j, k."""
+    """`A @ B + C` for A of m×k, B of k×n and C of m×n: one `linalg.matmul`, with the loops i, j, k.
+
+    As in every kernel, a size of None is dynamic, and `buffers=True` gives memrefs in place of tensors.
+
+    >>> tiler.run(tiler.kernels.matmul(2, 2, 2), *np.ones((3, 2, 2), "f4")).tolist()
+    [[3.0, 3.0], [3.0, 3.0]]
+    """
     m, n, k = _sizes(m=m, n=n, k=k)
     program = Program("matmul", dtype, buffers)
     a, b, c = program.argument("A", (m, k)), program.argument("B", (k, n)), program.argument("C", (m, n))

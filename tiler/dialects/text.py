@@ -18,12 +18,22 @@ from tiler.syntax import print_op
 
 
 def parse(text: str) -> Module:
-    """Read MLIR text as a verified module. Raises a `TilerError` that points at the line if it cannot."""
+    """Read MLIR text as a verified module. Raises a `TilerError` that points at the line if it cannot.
+
+    >>> module = tiler.parse("func.func @same(%x: i32) -> i32 { return %x : i32 }")
+    >>> int(tiler.run(module, 7))
+    7
+    """
     return parse_named(text, "<string>")
 
 
 def load(path: str | os.PathLike[str]) -> Module:
-    """Read a UTF-8 `.mlir` file as a verified module."""
+    """Read a UTF-8 `.mlir` file as a verified module.
+
+    >>> tiler.Schedule(tiler.kernels.matmul(8, 8, 8)).save("matmul.mlir")
+    >>> tiler.Schedule(tiler.load("matmul.mlir")).match("linalg.matmul")
+    <handle to linalg.matmul>
+    """
     return parse_named(read_text(path), os.fspath(path))
 
 

@@ -22,6 +22,11 @@ class Diff(OutlineView):
 
     With one schedule, it shows what the last step did. Below the picture stands the change in costs; with a
     `tiler.Cache`, that includes the misses and which working sets fit.
+
+    >>> from tiler_widgets import Diff
+    >>> s = tiler.Schedule(tiler.kernels.matmul(37, 29, 23)).tile_to_for("linalg.matmul", [8, 16])
+    >>> "removed" in Diff(s.parent, s).svg
+    True
     """
 
     _esm = script("diff.js")

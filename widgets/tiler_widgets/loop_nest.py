@@ -17,6 +17,11 @@ class LoopNest(OutlineView):
     """The loops of a schedule as nested boxes, around its ops with their real tile shapes.
 
     `details=True` also shows index arithmetic, slices and scalar bodies. `function` picks one function of several.
+
+    >>> from tiler_widgets import LoopNest
+    >>> s = tiler.Schedule(tiler.kernels.matmul(37, 29, 23)).tile_to_for("linalg.matmul", [8, 16])
+    >>> "8×16×23, last 5×13×23" in LoopNest(s).svg
+    True
     """
 
     _esm = script("loop_nest.js")

@@ -19,6 +19,11 @@ class Tiles(View):
     """Each array as a grid of its tiles. A slider walks the iterations, and marks what each reads and writes.
 
     `iteration` counts from 0 in program order, and can be set later. `function` picks one function of several.
+
+    >>> from tiler_widgets import Tiles
+    >>> s = tiler.Schedule(tiler.kernels.matmul(37, 29, 23)).tile_to_for("linalg.matmul", [8, 16])
+    >>> "updates [0:8, 16:29]" in Tiles(s, iteration=1).svg
+    True
     """
 
     _esm = script("tiles.js")
