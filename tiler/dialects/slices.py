@@ -51,11 +51,12 @@ class Slice(Op):
 
     @property
     def whole(self) -> Value:
-        raise NotImplementedError
+        """By default the op takes the part out; one that puts it in overrides both."""
+        return self.operands[0]
 
     @property
     def part(self) -> Value:
-        raise NotImplementedError
+        return self.results[0]
 
     @property
     def box(self) -> Box:

@@ -62,14 +62,6 @@ class Subview(Viewing, Slice, name="memref.subview"):
     may_fail = True
 
     @property
-    def whole(self) -> Value:
-        return self.source
-
-    @property
-    def part(self) -> Value:
-        return self.output
-
-    @property
     def full_type(self) -> MemRefType:
         """The result's type if no axis were dropped."""
         return layouts.subview_type(memref_type(self.source), self.offsets, self.sizes, self.strides)

@@ -22,14 +22,6 @@ class ExtractSlice(Slice, name="tensor.extract_slice"):
     format = "$source$offsets $sizes $strides attr-dict : type($source) to type($output)"
     pure = may_fail = fresh = True
 
-    @property
-    def whole(self) -> Value:
-        return self.source
-
-    @property
-    def part(self) -> Value:
-        return self.output
-
     def infer_types(self) -> Iterable[Type]:
         return [self.source.shaped.with_shape(static_shape(self.sizes))]
 
