@@ -20,6 +20,7 @@ bench: .venv/installed
 
 docs: .venv/installed
 	$(BIN)/python docs/generate.py
+	$(BIN)/python tests/test_public_api.py
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

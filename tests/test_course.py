@@ -6,8 +6,12 @@ import re
 from pathlib import Path
 
 import nbformat
+import numpy as np
 import pytest
 from nbclient import NotebookClient
+
+import tiler
+from support import mlir_transform
 
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
@@ -74,3 +78,15 @@ def test_a_lesson_runs_and_its_exercises_accept_only_right_answers(path, tmp_pat
         assert re.match(r"(?s)Not yet\. check failed.*Forced with unsafe=True", verdict["forced"]), name
         for hint, message in verdict["mistakes"].items():
             assert message.startswith("Not yet") and hint in message, name
+
+
+def test_mlir_does_what_the_engineers_notebook_says(tmp_path):
+    """It applies the illegal script, with the damage that tiler shows, and it replays the mended one."""
+    last_cell = "import json\nprint(json.dumps([str(s0.module) + script, mended.to_script(payload=True)]))"
+    illegal, mended = json.loads(run_with_each_cell_twice(NOTEBOOKS[-1], tmp_path, last_cell))
+    payload, _, sequence = illegal.partition("!op = !transform.any_op")
+    inside = payload.strip().removeprefix("module {").removesuffix("}")
+    illegal = f"!op = !transform.any_op\nmodule attributes {{transform.with_named_sequence}} {{{inside}{sequence}}}"
+    ones = np.ones((5, 48), "f4"), np.ones((48, 40), "f4")
+    results = [tiler.run(tiler.parse(mlir_transform(script)), *ones) for script in (illegal, mended)]
+    assert [set(result.flat) for result in results] == [{16}, {48}]

@@ -1,6 +1,6 @@
 """The public surface, pinned. A release may add to public_api.txt, and must not change or drop what is there.
 
-`python tests/test_public_api.py` rewrites the file.
+`make docs` rewrites the file.
 """
 
 import argparse
@@ -12,7 +12,7 @@ import ipywidgets
 
 import tiler
 import tiler_widgets
-from step_cases import CASES
+from step_cases import CASES, tiled
 from tiler.cli import COMMANDS
 
 PINNED = Path(__file__).with_name("public_api.txt")
@@ -81,6 +81,8 @@ def describe_results():
     for name, case in CASES.items():
         step = next(step for step in case().history if step.name == name)
         yield from (f"{name} gives .{result}" for result in sorted(step._call.results))
+    on_loops = tiled(2, 5).interchange("scf.for", [1, 0])
+    yield from (f"interchange of loops gives .{result}" for result in sorted(on_loops._results))
 
 
 def describe_commands():

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from tiler.sweeps import sweep
     from tiler.teaching import Exercise
 
+__version__ = "0.1.0"
 __all__ = [
     "Cache",
     "Exercise",

@@ -22,7 +22,7 @@ from tiler.ir import REGISTRY, Expr, FloatType, Module, Value, bounds, maximum
 from tiler.ir.types import Shape
 from tiler.limits import MAX_RANK
 
-__all__ = ["blur", "conv2d", "einsum", "matmul", "matmul_bias_relu", "matvec", "softmax", "transpose"]
+__all__ = ["blur", "conv2d", "matmul", "matmul_bias_relu", "matvec", "softmax", "transpose"]
 
 _BIAS = Formula("out[i, j] = x[i, j] + b[j]")
 _RELU = Formula("out[i, j] = max(x[i, j], 0)")

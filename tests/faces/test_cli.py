@@ -5,6 +5,7 @@ import io
 import json
 import os
 import re
+import runpy
 import socket
 import subprocess
 import sys
@@ -179,3 +180,19 @@ def test_draw_refuses_an_option_of_another_view(command, options):
     status, output, error = command(f"draw a.mlir {options}")
     assert (status, output) == (1, "")
     assert options.split()[-1 if "details" in options else 0] in error
+
+
+def test_a_python_file_gets_python(command):
+    assert command("opt a.mlir --script script.mlir -o out.py")[0] == 0
+    assert runpy.run_path("out.py")["schedule"].to_mlir() == TILED.to_mlir()
+
+
+def test_the_version(command, capsys):
+    with pytest.raises(SystemExit):
+        command("--version")
+    assert capsys.readouterr().out == f"tiler {tiler.__version__}\n"
+
+
+def test_an_unknown_line_of_a_script_gets_advice_for_scripts(command):
+    status, _, message = command("opt", TILED.to_script().replace("tile_using_for", "pack_greedily"))
+    assert status == 1 and "apply the script with mlir-opt" in message

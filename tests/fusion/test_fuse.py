@@ -305,3 +305,10 @@ def test_random_fusions_keep_the_values(seed):
         s = s.fuse(handle, sizes, draw.sample(range(loops), loops), apply_cleanup=draw.random() < 0.5)
         handle = s.tiled
     assert_keeps_values(s, (m, k), (k, n), (m, n))
+
+
+def test_a_producer_that_stays_outside_gets_a_note():
+    s = tiler.Schedule(tiler.kernels.matmul(8, 8, 8)).pack("linalg.matmul", [4, 4, 4])
+    s = s.fuse("linalg.generic", [1, 1, 0, 2])
+    assert any(note.startswith("linalg.pack stays outside") for note in s.history[-1].notes)
+    s.check()

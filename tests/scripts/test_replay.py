@@ -7,6 +7,7 @@ from replay import broken_promise, export, fault
 from support import generic, mlir_run, mlir_transform, random_arguments
 from tiler import kernels
 
+MATMUL = "linalg.matmul"
 SUM_OF_INDICES = """%n = linalg.index 1 : index
   %w = arith.index_cast %n : index to i32
   %t = arith.muli %x0, %w : i32
@@ -186,6 +187,57 @@ def test_a_shape_that_mlir_cannot_see_gets_a_warning():
     with pytest.warns(tiler.TilerWarning, match="step 3.*takes their shape for dynamic"):
         text = s.vectorize_children_and_apply_patterns().to_script(payload=True)
     assert "linalg.matmul" in mlir_transform(text)
+
+
+@pytest.mark.parametrize("step", [lambda s, loop: s.unroll_and_jam(loop, 2), lambda s, loop: s.coalesce(loop)])
+def test_the_bounds_of_scalar_loops_are_moved_out_of_the_nest_first(step):
+    s = start(kernels.matmul(8, 6, 4, buffers=True)).convert_to_loops("linalg.matmul")
+    s = step(s, s.loop)
+    assert fault(s, s.to_script(payload=True), random_arguments(s)) is None
+
+
+def test_so_are_those_of_a_second_tiling():
+    outer = start(kernels.matmul(8, 6, 4, buffers=True)).tile_to_for("linalg.matmul", [2])
+    s = outer.tile_to_for(outer.tiled, [0, 3]).unroll_and_jam(outer.loop, 2)
+    assert fault(s, s.to_script(payload=True), random_arguments(s)) is None
+
+
+def fill_in_a_sequential_loop():
+    s = start(kernels.matmul_bias_relu(7, 8, 6)).tile_to_for("linalg.matmul", [2, 2])
+    return s.fuse_into_containing_op("linalg.fill", s.loop)
+
+
+def coalesced_affine_tiles():
+    s = start(start(kernels.matmul(8, 9, 4, buffers=True)).tile("linalg.matmul", [2, 3], "affine.for").to_mlir())
+    return s.coalesce(s.match("affine.for")[1])
+
+
+def scaled(program, name, axis):
+    return start(program).split_reduction(name, 2, use_scaling_algorithm=True, insert_split_dimension=axis)
+
+
+@pytest.mark.parametrize(
+    ("build", "reason"),
+    [
+        (fill_in_a_sequential_loop, "starts the tensor of an scf.for"),
+        (coalesced_affine_tiles, "only if their steps are 1"),
+        (lambda: scaled(kernels.matmul(4, 4, 8), "linalg.matmul", 0), "scaling algorithm"),
+        (lambda: scaled(kernels.matvec(6, 8), "linalg.matvec", 1), "scaling algorithm"),
+        (lambda: start(kernels.matmul(7, 5, 8)).tile_to_for(MATMUL, [4]).split_reduction(MATMUL, 2), "static shape"),
+    ],
+)
+def test_a_refused_script_would_have_gone_wrong_in_mlir(build, reason):
+    s = build()
+    s.check()
+    with pytest.raises(tiler.TransformError, match=reason):
+        s.to_script()
+    s.history[-1]._call.replay.obstacles.clear()
+    assert fault(s, s.to_script(payload=True), random_arguments(s))
+
+
+def test_the_scaling_algorithm_is_exported_where_mlir_gets_it_right():
+    s = scaled(kernels.matmul(4, 4, 8), MATMUL, 2)
+    assert fault(s, s.to_script(payload=True), random_arguments(s)) is None
 
 
 @pytest.mark.parametrize(("sizes", "fails"), [([4], True), ([8], True), ([3, 3], True), ([0, 2], False)])

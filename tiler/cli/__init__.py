@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tiler import __version__
 from tiler.cli import draw, lab, opt, run, teaching
 from tiler.cli.shared import Options, report
 from tiler.errors import TilerError, TilerWarning
@@ -26,6 +27,7 @@ COMMANDS: list[tuple[Callable[[Options], int | None], Callable[[argparse.Argumen
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser("tiler", description="Learn, explore and export loop-tiling schedules.")
+    parser.add_argument("--version", action="version", version=f"tiler {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for command, declare_options in COMMANDS:
         subparser = commands.add_parser(command.__name__, help=command.__doc__, description=command.__doc__)

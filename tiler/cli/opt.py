@@ -36,7 +36,7 @@ def opt(options: Options) -> int:
     for part in _parts(text) if options.split_input_file and len(text) <= MAX_TEXT_CHARACTERS else [text]:
         try:
             schedule = scheduled(options, part)
-            export = EXPORTS.get(options.export)
+            export = EXPORTS.get(options.export or ("python" if options.output.lower().endswith(".py") else ""))
             outputs.append(export(schedule, Path(options.output)) if export else str(schedule.module))
         except TilerError as error:
             report(error, options)

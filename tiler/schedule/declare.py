@@ -79,7 +79,7 @@ class Declaration:
 
     def takes_target(self, name: str) -> bool:
         """Whether a string given for this parameter is short for `match`."""
-        return "Target" in str(self.signature.parameters[name].annotation)
+        return name == "target" or "Target" in str(self.signature.parameters[name].annotation)
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         parameters = self.signature.parameters

@@ -100,6 +100,12 @@ class Parser(AttributeParser):
         hint = did_you_mean(word, ir.REGISTRY)
         if "." not in word:
             raise ParseError(f"expected an op, found '{word[:40]}'.{hint}", location)
+        if word.startswith("transform."):
+            raise UnsupportedError(
+                f"tiler does not know the op {word} on line {location.line}, so it cannot apply this script.{hint}\n"
+                "  Take that line out, or apply the script with mlir-opt and load the result.",
+                location,
+            )
         raise UnsupportedError(
             f"tiler does not know the op {word} on line {location.line}, so it cannot read its custom form.{hint}\n"
             "  Print the IR with --mlir-print-op-generic: tiler keeps and draws any op in generic form.",

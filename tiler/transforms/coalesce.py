@@ -24,9 +24,7 @@ from tiler.transforms.loop_edits import (
 
 def coalesce(context: Context, loop: CarryingLoop) -> None:
     """Merge each run of the perfect nest under `loop` whose ranges do not depend on one another, innermost first."""
-    nest = [loop]
-    while type(inner := nest[-1].loop_body.first) is type(loop) and inner.next is nest[-1].loop_body.last:
-        nest.append(inner)
+    nest = perfect_nest(loop)
     end, merged = len(nest), False
     while end > 1:
         start = next((start for start in range(end - 1) if _is_band(nest[start:end])), None)
@@ -39,6 +37,14 @@ def coalesce(context: Context, loop: CarryingLoop) -> None:
             f"there is nothing to coalesce loop {loop.loop_names[0]} with.\n"
             "  It must hold just one loop of its own kind, which carries the same values and whose range is fixed."
         )
+
+
+def perfect_nest(loop: CarryingLoop) -> list[CarryingLoop]:
+    """The loop, and each of its kind that is all that the one before holds."""
+    nest = [loop]
+    while type(inner := nest[-1].loop_body.first) is type(loop) and inner.next is nest[-1].loop_body.last:
+        nest.append(inner)
+    return nest
 
 
 def _is_band(loops: Sequence[CarryingLoop]) -> bool:

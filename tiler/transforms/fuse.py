@@ -129,10 +129,9 @@ def _fuse_greedily(
         if isinstance(user, ExtractSlice):
             if user.has_unit_strides and not user.enclosing(Structured):
                 if producer.iterations_for(user.source, user.box) is None and producer.whole_loops:
-                    context.cannot_export(
-                        f"MLIR does not fuse {producer.name} where a tile needs part of a block of it"
-                    )
-                tiles.replace(user)
+                    context.cannot_export(f"MLIR does not fuse {producer.name} where a tile needs part of its axis")
+                if tiles.replace(user) is None:
+                    context.note(f"{producer.name} stays outside the loops: no tile of it gives the slice they take")
         elif isinstance(user, Structured):
             # An input that every tile needs whole has no slice, but MLIR fuses it too, unless its clean-up comes first.
             inputs = {value: each for value, each in zip(user.inputs, user.indexing_maps) if each.used_dims}
@@ -179,7 +178,13 @@ def fuse_into(context: Context, producers: Iterable[Op], container: Op) -> tuple
                 if isinstance(piece, ExtractSlice):
                     container = _fuse_slice(rewriter, tiles, piece, container)
             fused += tiles.ops
-        fused += _fuse_operands(context, producer, container)
+        starts = _fuse_operands(context, producer, container)
+        if starts and not isinstance(container, Forall):
+            context.cannot_export(
+                f"MLIR does not fuse the {producer.name} that starts the tensor of an {container.name}; "
+                "use fuse, or an scf.forall"
+            )
+        fused += starts
         for user in _uses_inside(producer, container):
             if isinstance(user.parent, InParallel):
                 context.cannot_export(f"MLIR would copy {producer.name} into the loop's terminator, which is invalid")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from tiler.ir import Loop, Op, Tileable
 from tiler.ir.rewriter import is_dead
-from tiler.schedule.records import Handle
+from tiler.schedule.records import Handle, handles_in
 from tiler.transforms.loop_edits import trip_counts
 
 if TYPE_CHECKING:
@@ -39,17 +39,20 @@ class Drift:
         self.unsure_at: set[int] = set()  # steps that need a static shape which MLIR may never see
         blurred = hidden = False
         dead: dict[str, int] = {}
+        tidied_at = start
         for age, step in enumerate(self.history[start:], start):
             notes = step._call.replay
             bufferizes = step.name == "one_shot_bufferize"  # on buffers, a dead op would be dead no longer
             if step._call.has_script_line and ((blurred and notes.needs_shapes) or (copied and bufferizes)):
+                self.canonicalize_at.add(age)
+            if step.name in ("coalesce", "unroll_and_jam") and self._has_bounds_inside(age, tidied_at):
                 self.canonicalize_at.add(age)
             if hidden and notes.needs_shapes and not step.name.startswith("tile_reduction"):
                 self.unsure_at.add(age)
             hidden |= notes.hides_shapes
             self.dead_since[age] = {} if age in self.canonicalize_at else dead
             if age in self.canonicalize_at or step.name == "canonicalize":
-                blurred, dead = False, {}
+                blurred, dead, tidied_at = False, {}, age
             self.copied[age] = copied
             copied = set() if step.name in ("canonicalize", "apply_cse") else copied | notes.leaves_copies
             blurred |= notes.blurs_shapes or notes.hides_shapes
@@ -61,6 +64,17 @@ class Drift:
                 self.makers_of_peeled.update(loop.made_by for loop in loops if _runs_at_most_once(loop))
             if step.name not in _BLIND_TO_SHAPES:
                 self.last_to_see_shapes = age
+
+    def _has_bounds_inside(self, age: int, tidied_at: int) -> bool:
+        """Whether MLIR has left the constant bounds of an inner loop inside the loop that this step takes."""
+        ops, step = self.lineage[age]._ops_by_id, self.history[age]
+        targets = (ops[key] for handle in handles_in(step._call.arguments) for key in handle._items if key in ops)
+        return step._call.has_script_line and any(
+            inner.made_by != outer.made_by or self.history[inner.made_by - 1].name == "convert_to_loops"
+            for outer in targets
+            for inner in outer.walk()[1:]
+            if inner.name == "scf.for" and inner.made_by > tidied_at
+        )
 
     def shapes_matter_after(self, age: int) -> bool:
         """Whether to fit a tile size to its loop. Not if that loop is peeled, since MLIR would find nothing to peel."""

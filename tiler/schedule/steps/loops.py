@@ -123,6 +123,8 @@ def coalesce(run: Run, target: Target) -> Results:
     """
     loops = run.ops(target, CarryingLoop, _SEQUENTIAL)
     for loop in _alive(run, loops):
+        if loop.name == "affine.for" and any(each.ranges[0].step != 1 for each in coalescing.perfect_nest(loop)):
+            run.cannot_export("MLIR coalesces affine.for loops only if their steps are 1")
         coalescing.coalesce(run, loop)
     return {"loop": loops}
 

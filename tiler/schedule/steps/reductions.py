@@ -88,6 +88,13 @@ def _check_split_in_mlir(run: Run, op: Structured, inner_parallel: bool, scaling
     mlir_gaps.check_indices(run, op, range(first_moved, len(op.loop_names)))
     if not scaling:
         mlir_gaps.check_plain_maps(run, op, range(len(op.operands)), "split")
+        if not all(value.shaped.is_static for value in op.outputs):
+            run.cannot_export("MLIR splits only an op whose output has a static shape; use tile_reduction_using_for")
+    elif not axis == loop == len(op.inputs):
+        run.cannot_export(
+            "MLIR's scaling algorithm is right only if insert_split_dimension, the position of the reduction loop and "
+            "the number of inputs are all equal; leave use_scaling_algorithm out"
+        )
 
 
 @step(TileReductionUsingFor)
