@@ -16,7 +16,9 @@ lint: .venv/installed
 
 bench: .venv/installed
 	$(BIN)/pip install --quiet --editable '.[bench]'
-	for script in benchmarks/[a-z]*.py; do env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python $$script || exit; done
+	status=0; for script in benchmarks/[a-z]*.py; do \
+	  env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python $$script || status=1; \
+	done; exit $$status
 
 docs: .venv/installed
 	$(BIN)/python docs/generate.py

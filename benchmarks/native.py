@@ -11,6 +11,7 @@ import os
 import statistics
 import sys
 import time
+import timeit
 from collections.abc import Callable
 
 import halide as hl
@@ -19,6 +20,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import tiler
 from tiler import kernels, recipes
+from tiler.runtime import peaks
 
 ROUNDS = 41
 random = np.random.default_rng(0)
@@ -35,11 +37,13 @@ def compare(
     least: float,
     rounds: int = ROUNDS,
     warm_up: float = 0,
+    idle: float = 0,
 ) -> bool:
-    """The two take turns. Each first runs for `warm_up` seconds, by when the other's threads have stopped spinning."""
+    """The two take turns. Each first runs for `warm_up` seconds, or waits for `idle`: the other's threads spin on."""
     samples: list[list[float]] = [[], []]
     for _ in range(rounds + 1):
         for job, times in zip((mine, peer), samples):
+            time.sleep(idle)
             warm = time.perf_counter() + warm_up
             while time.perf_counter() < warm:
                 job()
@@ -49,7 +53,8 @@ def compare(
     ours, theirs = (statistics.median(times[1:]) for times in samples)
     holds = theirs / ours >= least
     figures = f"tiler {ours * 1e3:.1f} ms, peer {theirs * 1e3:.1f} ms: {theirs / ours:.2f}×"
-    print(f"{work:42} {figures} (at least {least:g}: {'holds' if holds else 'MISSED'})", flush=True)
+    verdict = f"at least {least:g}: {'holds' if holds else 'MISSED'}" if least else "no target"
+    print(f"{work:42} {figures} ({verdict})", flush=True)
     return holds
 
 
@@ -64,6 +69,22 @@ def matmul(m: int, n: int, k: int, least: float, threads: int = 1) -> bool:
     s = recipes.matmul(tiler.Schedule(kernels.matmul(m, n, k)))
     work = f"matmul {m}×{n}×{k}, {threads} thread{'s' * (threads > 1)}"
     return against_numpy(work, s, lambda a, b, c: a @ b + c, arrays((m, k), (k, n), (m, n)), least, threads)
+
+
+def matmul_after_idling(n: int) -> None:
+    compiled = tiler.compile(recipes.matmul(tiler.Schedule(kernels.matmul(n, n, n))), threads=2)
+    a, b, c = arrays(*[(n, n)] * 3)
+    with threadpool_limits(2, "blas"):
+        compare(f"matmul {n}³, 2 threads, after idling", lambda: compiled(a, b, c), lambda: a @ b + c, 0, idle=0.2)
+
+
+def headroom(n: int) -> None:
+    """The best that any schedule could do: nothing but fused multiply-adds. Both sides take their best time."""
+    a, b, c = arrays(*[(n, n)] * 3)
+    with threadpool_limits(1, "blas"):
+        gflops = 2 * n**3 / min(timeit.repeat(lambda: a @ b + c, number=1, repeat=ROUNDS)) / 1e9
+    peak = max(peaks.peak_gflops.__wrapped__() for _ in range(5))
+    print(f"{'bare multiply-adds':42} {peak:.1f} GFLOP/s, peer {gflops:.1f}: {peak / gflops:.2f}× (no target)")
 
 
 def matmul_bias_relu(n: int, least: float) -> bool:
@@ -139,6 +160,8 @@ def main() -> int:
         blur(4096, 0.9),
         compile_time(1024, 4),
     ]
+    matmul_after_idling(1024)
+    headroom(1024)
     return int(not all(rows))
 
 

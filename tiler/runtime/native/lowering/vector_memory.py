@@ -74,24 +74,26 @@ class Window:
         e.require(self._all(harmless), *message)
 
     def _prefetch(self) -> None:
-        """Ask for memory ahead of a read that streams through a large buffer. CPUs stop doing so at each page."""
+        """Ask for memory ahead of a read that streams through a large buffer, one line in each iteration.
+
+        The CPU looks a few iterations ahead by itself. For longer reads that is far enough, and hints only cost time.
+        """
         e, buffer, loop = self.e, self.buffer, self.e.op.parent
         is_small = isinstance(buffer.capacity, int) and buffer.capacity <= cache_sizes()[1]
         is_dense = all(
             stride == math.prod(self.shape[axis + 1 :]) or self.shape[axis] == 1
             for axis, stride in enumerate(buffer.strides)
         )
-        if is_small or not is_dense or not isinstance(loop, CarryingLoop):
+        length = math.prod(self.shape)
+        if is_small or not is_dense or length * buffer.itemsize != _LINE_BYTES or not isinstance(loop, CarryingLoop):
             return
-        variable, length = loop.loop_body.args[0], math.prod(self.shape)
+        variable = loop.loop_body.args[0]
         following = {variable: loop.ranges[0].step + variable}
         moves = [(start.substitute(following) - start).value for start in map(bounds.resolve, self.corner)]
         moved = [(move, stride) for move, stride in zip(moves, buffer.strides) if move != 0]
         known = [move * stride for move, stride in moved if isinstance(move, int) and isinstance(stride, int)]
         if len(known) == len(moved) and sum(known) == length:
-            line = _LINE_BYTES // buffer.itemsize
-            for offset in range(0, length - line + 1, line):
-                prefetch(e, buffer, offset + _AHEAD_BYTES // buffer.itemsize)
+            prefetch(e, buffer, _AHEAD_BYTES // buffer.itemsize)
 
     def _all(self, conditions: Lanes) -> Int:
         e, by_lanes = self.e, dict[int, Val]()
