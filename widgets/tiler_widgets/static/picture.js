@@ -30,7 +30,8 @@ export class Picture {
     model.on("change:_lit", () => this.light());
     this.observer = new ResizeObserver(() => {
       const width = Math.min(element.clientWidth - (element.clientWidth % WIDTH_STEP_PIXELS), WIDEST_LAYOUT_PIXELS);
-      if (width && width !== model.get("_width")) put(model, "_width", width);
+      // Two views of one widget may differ in width, and must not answer each other's redraws.
+      if (width && width !== this.width) put(model, "_width", (this.width = width));
       this.resize();
     });
     this.observer.observe(element);
