@@ -50,11 +50,13 @@ def check_tile(context: Context, op: Tileable, tile: Box, cuts: Sequence[Cut] = 
 def feeds_a_tile_of_pad(op: Structured) -> bool:
     """Whether it was fused into a loop to compute the data of a pad there."""
     loop, pending = op.enclosing(Loop), list(op.results)
-    for value in pending if loop else ():
+    if loop is None:
+        return False
+    for value in pending:
         for user in value.users:
             if isinstance(user, Pad):
                 return True
-            if loop and loop.contains(user) and isinstance(user, Structured | Slice):
+            if loop.contains(user) and isinstance(user, Structured | Slice):
                 pending += [result for result in user.results if result not in pending]
     return False
 

@@ -11,7 +11,7 @@ from tiler.ir import Op
 from tiler.schedule import Schedule
 from tiler.views.panels import Tour
 from tiler.views.scene import Program, Scene
-from tiler.views.tiles import WIDE, TilesPicture
+from tiler.views.tiles import TilesPicture
 from tiler_widgets.base import LARGEST_IN_JAVASCRIPT, View, script, synced
 
 
@@ -72,7 +72,7 @@ class Tiles(View):
 
     def _draw(self, change: Any = None) -> None:
         if not self._is_loading:
-            self._picture = TilesPicture(self._tour, self.iteration, min(self._width, WIDE))
+            self._picture = TilesPicture(self._tour, self.iteration, self._width)
             with self.hold_sync():
                 self._show(self._picture.canvas.graph)
                 self._drawn = self.iteration

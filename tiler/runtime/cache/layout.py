@@ -15,7 +15,7 @@ from tiler.ir import Op, Value, bounds
 from tiler.limits import MAX_SIMULATED_LINES
 from tiler.reports import spell_bytes
 from tiler.runtime.cache.geometry import Cache, whole_number
-from tiler.runtime.traffic.program import Program, distinct, element_bytes
+from tiler.runtime.traffic.program import Program, distinct, element_bytes, round_up
 
 
 @dataclass(eq=False)
@@ -91,10 +91,10 @@ class Layout:
             if array.item > min(lines):
                 raise TilerError(f"an element of {array.name} does not fit in a line of {min(lines)} bytes")
             if array not in self._placed:
-                array.address = _round_up(end, max(lines))
+                array.address = round_up(end, max(lines))
                 for other in taken:
                     if array.address < other.address + other.bytes and other.address < array.address + array.bytes:
-                        array.address = _round_up(other.address + other.bytes, max(lines))
+                        array.address = round_up(other.address + other.bytes, max(lines))
             end = array.address + array.bytes
         self.end = max((array.address + array.bytes for array in self.arrays), default=0)
         if self.end // min(lines) > MAX_SIMULATED_LINES:
@@ -102,10 +102,6 @@ class Layout:
                 f"the arrays reach over {spell_bytes(self.end)} of memory, and a simulation may cover "
                 f"{MAX_SIMULATED_LINES:,} lines.\n  Simulate a smaller instance, or use costs(), which takes any size."
             )
-
-
-def _round_up(address: int, multiple: int) -> int:
-    return -(-address // multiple) * multiple
 
 
 def _name(value: Value) -> str:

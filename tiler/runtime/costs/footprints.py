@@ -16,7 +16,7 @@ from tiler.dialects.scf.branches import If
 from tiler.ir import Dim, Expr, Op, Value, bounds, maximum, minimum
 from tiler.runtime.traffic.counting import Point, variables_around
 from tiler.runtime.traffic.movement import Touch
-from tiler.runtime.traffic.program import Program, element_bytes
+from tiler.runtime.traffic.program import Program, element_bytes, round_up
 
 _MAX_CELLS = 2**20  # past this, a union of boxes counts as the box around them
 
@@ -68,7 +68,7 @@ class Footprints:
 
     def _room(self, root: Value, line: int) -> Any:
         is_known = root in self.program.shapes or not self.counter.unknowns(resolved(bounds.sizes_of(root)))
-        return -(-self.size(root) // line) * line if is_known else math.inf
+        return round_up(self.size(root), line) if is_known else math.inf
 
     def size(self, buffer: Value) -> int:
         """In bytes, at its largest."""

@@ -58,6 +58,10 @@ def element_bytes(buffer: Value) -> int:
     return buffer.type.dtype.itemsize
 
 
+def round_up(size: int, line: int) -> int:
+    return -(-size // line) * line
+
+
 def _labels(ops: Iterable[Op]) -> dict[Op, str]:
     def name(op: Op) -> str:
         marks = [key for key, value in op.attrs.items() if value == UNIT]
